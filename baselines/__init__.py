@@ -1,0 +1,1 @@
+"""What the land-use and biomass tasks share."""

@@ -1,0 +1,102 @@
+"""Prints one table for several runs, with the mean and standard deviation over seeds.
+
+    python baselines/compare.py RUN...
+
+Runs that differ only in their seed share a row. A biomass method gets the rows of Table 2 in
+Leonhardt et al. (2022), its single members and their raw ensemble, and then the served model.
+"""
+
+import collections
+import dataclasses
+import json
+import statistics
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from baselines import cli, formats
+from baselines.errors import UserError
+
+_LAND_USE = {
+    "accuracy": "Accuracy:.4f", "negative_log_likelihood": "NLL:.3f", "ece": "ECE:.4f",
+    "ood/auroc": "AUROC:.3f", "ood/auroc_dsm": "AUROC DSM:.3f", "ood/auroc_msp": "AUROC MSP:.3f",
+    "ood/aupr": "AUPR:.3f", "false_alarm_rate": "False alarms:.3f",
+}  # fmt: skip
+_BIOMASS = {
+    "qce": "QCE:.3f", "rmse": "RMSE:.2f", "crps": "CRPS:.2f", "coverage_90": "90% pixels:.2f",
+    "coverage_90_4x4": "4x4:.2f", "coverage_90_16x16": "16x16:.2f", "coverage_90_32x32": "32x32:.2f",
+}  # fmt: skip
+_COST = {"train/seconds": "Training (s):.0f", "model/parameters": "Parameters:,.0f"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    name: str
+    identity: dict[str, str]
+    data: str
+    metrics: dict[str, float | None]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Result":
+        if not (folder / "metrics.json").exists() or not (folder / "run.json").exists():
+            raise UserError(f"{folder} is not a finished run. Give folders that hold metrics.json.")
+        stored = formats.read_stamped(folder / "run.json")
+        metrics = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
+        return cls(folder.resolve().name, stored["identity"], stored["data"], metrics)
+
+    @property
+    def experiment(self) -> str:
+        return repr(
+            (self.data, sorted(item for item in self.identity.items() if item[0] != "seed"))
+        )
+
+
+def _cell(runs: Sequence[Result], key: str, style: str) -> str:
+    values = [value for run in runs if (value := run.metrics.get(key)) is not None]
+    if not values:
+        return "-"
+    spread = statistics.stdev(values) if len(values) > 1 else 0
+    return f"{statistics.mean(values):{style}}" + (f" ± {spread:{style}}" if spread else "")
+
+
+def _versions(first: Result) -> Iterator[tuple[str, str]]:
+    """Each row's title, and the prefix of its metrics."""
+    method = first.identity["method"]
+    if "test/qce" not in first.metrics:
+        yield method, "test/"
+        return
+    yield f"{method}, single", "test/raw_member_"
+    yield f"{method}, ensemble", "test/raw_"
+    if first.identity.get("calibrate") == "True":
+        yield f"{method}, calibrated", "test/"
+
+
+def table(results: Sequence[Result]) -> str:
+    biomass = {"test/rmse" in result.metrics for result in results}
+    if len(biomass) > 1:
+        raise UserError("These runs mix land use and biomass. Compare one task at a time.")
+    columns = (_BIOMASS if biomass.pop() else _LAND_USE) | _COST
+    titles, styles = zip(*(column.split(":") for column in columns.values()), strict=True)
+    experiments = collections.defaultdict(list)
+    for result in results:
+        experiments[result.experiment].append(result)
+    rows = [["Run", "Method", "Seeds", *titles]]
+    for runs in experiments.values():
+        for title, prefix in _versions(runs[0]):
+            keys = (key if "/" in key else prefix + key for key in columns)
+            cells = (_cell(runs, key, style) for key, style in zip(keys, styles, strict=True))
+            rows.append([runs[0].name.replace("|", r"\|"), title, str(len(runs)), *cells])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
+def main(arguments: Sequence[str]) -> None:
+    if not arguments or {"-h", "--help"} & set(arguments):
+        print(__doc__)
+        return
+    print(table([Result.read(Path(folder)) for folder in dict.fromkeys(arguments)]))
+
+
+if __name__ == "__main__":
+    cli.guarded(lambda: main(sys.argv[1:]))

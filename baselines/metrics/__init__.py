@@ -1,0 +1,1 @@
+"""Classification, out-of-distribution and regression metrics."""

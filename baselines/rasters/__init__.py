@@ -1,0 +1,1 @@
+"""Reading imagery by band name, and writing maps."""

@@ -1,0 +1,200 @@
+"""A raster's pixel grid, its size on the ground, and windows over it."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyproj
+from affine import Affine
+from rasterio.crs import CRS
+from rasterio.windows import Window
+
+from baselines.errors import UserError
+
+# A Sentinel-2 tile has 0.12 billion pixels, and Finland at 10 m about 8 billion.
+MAX_PIXELS = 10_000_000_000
+MAX_SIDE = 1_000_000
+
+
+@functools.lru_cache(maxsize=64)
+def _transformer(source: Any, target: Any) -> pyproj.Transformer:
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    crs: CRS | None
+    transform: Affine
+    height: int
+    width: int
+
+    @classmethod
+    def of(cls, dataset: Any) -> "Grid":
+        return cls(dataset.crs or None, dataset.transform, dataset.height, dataset.width)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def whole(self) -> Window:
+        return Window(0, 0, self.width, self.height)
+
+    def check_size(self, subject: object) -> None:
+        if self.height * self.width > MAX_PIXELS or max(self.shape) > MAX_SIDE:
+            raise UserError(
+                f"{subject} is {self.width:,} by {self.height:,} pixels, over the limit of "
+                f"{MAX_PIXELS:,} pixels or {MAX_SIDE:,} a side. Check the file, or cut it in parts."
+            )
+
+    def crop(self, window: Window) -> "Grid":
+        corner = Affine.translation(window.col_off, window.row_off)
+        return Grid(self.crs, self.transform @ corner, window.height, window.width)
+
+    def offset_in(self, other: "Grid") -> tuple[int, int] | None:
+        """The row and column of our corner in `other`, if the two share their pixels."""
+        if self.crs != other.crs:
+            return None
+        mapping = ~other.transform @ self.transform
+        column, row = round(mapping.c), round(mapping.f)
+        corners = [(0, 0), (self.width, 0), (0, self.height)]
+        errors = [math.dist(mapping @ (x, y), (x + column, y + row)) for x, y in corners]
+        return (row, column) if max(errors) < 0.01 else None
+
+    def north_up(self) -> "Grid":
+        """The same pixels with the rows running southwards."""
+        if self.crs is None or self.transform.determinant < 0:
+            return self
+        flip = Affine.translation(0, self.height) @ Affine.scale(1, -1)
+        return dataclasses.replace(self, transform=self.transform @ flip)
+
+    def scaled(self, row_step: float, column_step: float) -> "Grid":
+        """The same ground, in pixels that many of ours high and wide."""
+        return Grid(
+            self.crs,
+            self.transform @ Affine.scale(column_step, row_step),
+            max(1, round(self.height / row_step)),
+            max(1, round(self.width / column_step)),
+        )
+
+    def at_resolution(self, metres: float | None, tolerance: float = 0.05) -> "Grid":
+        """This grid if its pixels are about `metres` on the ground, else one whose pixels are."""
+        sides = self.pixel_sides()
+        if metres is None or sides is None or np.allclose(sides, metres, rtol=tolerance):
+            return self
+        grid = self.scaled(metres / sides[0], metres / sides[1])
+        grid.check_size(f"The imagery at {metres:g} m")
+        return grid
+
+    def coordinates(self, rows: Any, columns: Any) -> tuple[Any, Any]:
+        a, b, c, d, e, f = self.transform[:6]
+        return a * columns + b * rows + c, d * columns + e * rows + f
+
+    def pixels_of(self, x: Any, y: Any, crs: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The fractional rows and columns of points given in `crs`."""
+        x, y = np.asarray(x, float), np.asarray(y, float)
+        if self.crs is not None and crs != self.crs:
+            x, y = _transformer(crs, self.crs).transform(x, y)
+        if self.crs is not None and self.crs.is_geographic:  # Bridge the dateline.
+            middle = self.coordinates(self.height / 2, self.width / 2)[0]
+            x = x - 360 * np.round((x - middle) / 360)
+        a, b, c, d, e, f = (~self.transform)[:6]
+        return d * x + e * y + f, a * x + b * y + c
+
+    def footprint(self, other: "Grid") -> Window | None:
+        """The window of ours that covers `other`, or None if they do not meet."""
+        steps = np.linspace(0, 1, 17)
+        lattice = np.meshgrid(steps * other.height, steps * other.width)
+        with np.errstate(invalid="ignore"):
+            rows, columns = self.pixels_of(*other.coordinates(*lattice), other.crs)
+        known = np.isfinite(rows + columns)
+        if not known.any():
+            return None
+        top, left = (max(0, math.floor(axis[known].min() + 1e-6)) for axis in (rows, columns))
+        bottom = min(self.height, math.ceil(rows[known].max() - 1e-6))
+        right = min(self.width, math.ceil(columns[known].max() - 1e-6))
+        if top >= bottom or left >= right:
+            return None
+        return Window(left, top, right - left, bottom - top)
+
+    def geocentric(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Positions on the WGS 84 ellipsoid in metres, with x, y and z on a new last axis."""
+        x, y = self.coordinates(rows, columns)
+        try:
+            transformer = _transformer(self.crs, "EPSG:4978")
+        except pyproj.exceptions.ProjError as error:
+            raise UserError("The imagery's CRS is not tied to the Earth. Assign one.") from error
+        return np.stack(transformer.transform(x, y, np.zeros_like(x)), axis=-1)
+
+    @functools.lru_cache(maxsize=256)  # noqa: B019  (Grids are small values.)
+    def pixel_sides(self) -> tuple[float, float] | None:
+        """The central pixel's height and width on the ground, in metres."""
+        if self.crs is None:
+            return None
+        rows, columns = self.height / 2 + np.array([0, 1, 0]), self.width / 2 + np.array([0, 0, 1])
+        centre, below, beside = self.geocentric(rows, columns)
+        return math.dist(centre, below), math.dist(centre, beside)
+
+    def pixel_metres(self) -> float | None:
+        sides = self.pixel_sides()
+        return math.sqrt(sides[0] * sides[1]) if sides else None
+
+    def pixel_areas(self) -> np.ndarray:
+        """Each pixel's true ground area in square metres, whatever the projection distorts."""
+        corners = self.geocentric(*np.indices((self.height + 1, self.width + 1), dtype=float))
+        diagonals = corners[1:, 1:] - corners[:-1, :-1], corners[1:, :-1] - corners[:-1, 1:]
+        return np.asarray(np.linalg.norm(np.cross(*diagonals), axis=-1) / 2)
+
+
+def tiles(shape: tuple[int, int], size: int) -> Iterator[Window]:
+    """Windows of at most `size` a side that cover `shape` once, row by row."""
+    height, width = shape
+    for top in range(0, height, size):
+        for left in range(0, width, size):
+            yield Window(left, top, min(size, width - left), min(size, height - top))
+
+
+def grown(window: Window, margin: int) -> Window:
+    return Window(
+        window.col_off - margin,
+        window.row_off - margin,
+        window.width + 2 * margin,
+        window.height + 2 * margin,
+    )
+
+
+def moved(window: Window, parent: Window) -> Window:
+    """`window`, given within `parent`, in the coordinates that `parent` is given in."""
+    left, top = window.col_off + parent.col_off, window.row_off + parent.row_off
+    return Window(left, top, window.width, window.height)
+
+
+def relative(window: Window, parent: Window) -> Window:
+    """The inverse of `moved`."""
+    return moved(window, Window(-parent.col_off, -parent.row_off, 0, 0))
+
+
+def clipped(window: Window, shape: tuple[int, ...]) -> Window:
+    return Window.from_slices(*overlap(window, shape)[0])
+
+
+def overlap(window: Window, shape: tuple[int, ...]) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """Where `window` meets an array of `shape`: as slices of that array, and of the window."""
+    of_array, of_window = [], []
+    spans = (window.row_off, window.height), (window.col_off, window.width)
+    for (start, length), limit in zip(spans, shape, strict=False):
+        first, last = (min(max(edge, 0), limit) for edge in (start, start + length))
+        of_array.append(slice(first, last))
+        of_window.append(slice(first - start, last - start) if last > first else slice(0, 0))
+    return tuple(of_array), tuple(of_window)
+
+
+def cut(array: np.ndarray, window: Window) -> np.ndarray:
+    """A copy of `window` of a float array, with NaN where it runs over the edge."""
+    result = np.full((window.height, window.width, *array.shape[2:]), np.nan, np.float32)
+    source, target = overlap(window, array.shape)
+    result[target] = array[source]
+    return result

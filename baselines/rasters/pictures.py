@@ -1,0 +1,30 @@
+"""Chips and scenes as pictures for people."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from baselines.rasters.bands import Band
+from baselines.rasters.grid import tiles
+from baselines.rasters.scene import Scene
+from baselines.rasters.sensors import RGB_BANDS, canonical
+
+
+def as_rgb(images: np.ndarray, bands: Sequence[Band]) -> np.ndarray:
+    """True colour if the bands' names allow, stretched over their ranges. Nodata is white."""
+    names = [canonical(band.name.upper().removeprefix("SR_")) for band in bands]
+    shown = [names.index(colour) for colour in RGB_BANDS if colour in names]
+    if len(shown) < 3:  # Red, green and blue are here in Landsat 8 and Sentinel-2 stacks.
+        shown = [3, 2, 1] if len(bands) > 3 else [index % len(bands) for index in range(3)]
+    low, high = np.array([(bands[index].low, bands[index].high) for index in shown]).T
+    stretched = (images[..., shown] - low) / np.where(high > low, high - low, 1)
+    return np.asarray(np.nan_to_num(stretched, nan=1).clip(0, 1) ** 0.7, np.float32)
+
+
+def thumbnail(scene: Scene, side: int = 800) -> np.ndarray:
+    """The whole scene thinned to at most `side` pixels a side."""
+    step = max(scene.grid.shape) // side + 1
+    rows: dict[int, list[np.ndarray]] = {}
+    for window in tiles(scene.grid.shape, step * (1024 // step + 1)):
+        rows.setdefault(window.row_off, []).append(scene.read(window)[::step, ::step].copy())
+    return np.concatenate([np.concatenate(row, axis=1) for row in rows.values()])

@@ -1,0 +1,102 @@
+"""Reads bands onto another grid: masked first, then resampled."""
+
+import numpy as np
+import rasterio.warp
+from rasterio.enums import Resampling
+from rasterio.windows import Window
+
+from baselines.errors import UserError
+from baselines.rasters import files, sensors
+from baselines.rasters.files import Layer
+from baselines.rasters.grid import Grid, grown, overlap, tiles
+
+_MAX_SOURCE_PIXELS = 2048**2
+
+
+def _warp(values: np.ndarray, source: Grid, target: Grid, method: Resampling) -> np.ndarray:
+    result = np.full((len(values), *target.shape), np.nan, np.float32)
+    rasterio.warp.reproject(
+        values,
+        result,
+        src_transform=source.transform,
+        src_crs=source.crs,
+        dst_transform=target.transform,
+        dst_crs=target.crs,
+        init_dest_nodata=False,
+        resampling=method,
+        XSCALE=1,  # Otherwise GDAL sizes its kernel anew for every window.
+        YSCALE=1,
+    )
+    return result
+
+
+def _flagged(quality: tuple[Layer, str], grid: Grid) -> np.ndarray:
+    """Where a quality band rules out pixels of `grid`. Flags are never interpolated."""
+    layer, scheme = quality
+    window = layer.grid.footprint(grid)
+    if window is None:
+        return np.ones(grid.shape, bool)
+    with files.opened(layer.path) as dataset:
+        flagged = sensors.is_masked(dataset.read([layer.index], window=window), scheme)
+    source = layer.grid.crop(window)
+    if source.shape == grid.shape and grid.offset_in(source) == (0, 0):
+        return np.asarray(flagged[0])
+    _require_crs(layer, grid)
+    finer = flagged.size > 1.5 * grid.height * grid.width
+    method = Resampling.max if finer else Resampling.nearest
+    return np.asarray(_warp(flagged.astype(np.float32), source, grid, method)[0] != 0)
+
+
+def _require_crs(layer: Layer, grid: Grid) -> None:
+    if layer.grid.crs is None or grid.crs is None:
+        raise UserError(
+            f"{layer.path} is not on the same pixels as the other input, and without a CRS on "
+            "both they cannot be aligned. Assign the CRS, or put them on one grid."
+        )
+
+
+def _read_native(layers: list[Layer], window: Window) -> np.ndarray:
+    """A window in the file's own pixels. It may run over the edge."""
+    grid = layers[0].grid
+    result = np.full((len(layers), window.height, window.width), np.nan, np.float32)
+    inside, target = overlap(window, grid.shape)
+    if all(span.stop > span.start for span in inside):
+        window = Window.from_slices(*inside)
+        values = files.read_window(layers, window)
+        if layers[0].quality:
+            values[:, _flagged(layers[0].quality, grid.crop(window))] = np.nan
+        result[:, *target] = values
+    return result
+
+
+def read_onto(layers: list[Layer], target: Grid, min_cover: float = 0.5) -> np.ndarray:
+    """Bands of one file on `target`, as float32 `[bands, H, W]`.
+
+    Finer pixels are averaged by area and coarser ones interpolated, radar as power. A pixel with
+    less than `min_cover` of valid ground is NaN.
+    """
+    source = layers[0].grid
+    if offset := target.offset_in(source):
+        return _read_native(layers, Window(offset[1], offset[0], target.width, target.height))
+    _require_crs(layers[0], target)
+    result = np.full((len(layers), *target.shape), np.nan, np.float32)
+    window = source.footprint(target)
+    if window is None:
+        return result
+    if window.height * window.width > _MAX_SOURCE_PIXELS and max(target.shape) > 1:
+        for part in tiles(target.shape, (max(target.shape) + 1) // 2):
+            result[:, *part.toslices()] = read_onto(layers, target.crop(part), min_cover)
+        return result
+    # The margin holds the interpolation's neighbours, and all of a target pixel on the edge.
+    ratio = (target.pixel_metres() or 1) / (source.crop(window).pixel_metres() or 1)
+    window = grown(window, 2 + min(int(ratio), 256))
+    values = _read_native(layers, window)
+    decibels = [layer.decibels for layer in layers]
+    values[decibels] = 10 ** (values[decibels] / 10)
+    valid = np.isfinite(values)
+    stack = np.concatenate([np.where(valid, values, 0), valid], dtype=np.float32)
+    method = Resampling.average if ratio > 0.9 else Resampling.bilinear
+    sums, cover = np.split(_warp(stack, source.crop(window), target, method), 2)
+    np.divide(sums, cover, out=result, where=cover >= min_cover - 1e-4)
+    result[decibels] = 10 * np.log10(result[decibels])
+    return result

@@ -1,0 +1,95 @@
+"""A run's folder: whose it is, and where things lie in it."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from baselines import formats, outputs
+from baselines.errors import UserError
+from baselines.training.options import TrainingOptions
+
+_LOCK = ".lock"
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """An open run. Workers other than the chief read `path` but write to a scratch folder."""
+
+    path: Path
+    write_path: Path
+    options: TrainingOptions
+    opened_at: float = dataclasses.field(default_factory=time.monotonic)
+
+    @property
+    def is_chief(self) -> bool:
+        return self.path == self.write_path
+
+    @property
+    def saved_model(self) -> Path:
+        return self.path / "saved_model" / "1"
+
+
+def fingerprint(arrays: Iterable[np.ndarray]) -> str:
+    """Identifies data by its content, so that moving it does not make a different run."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _is_chief() -> bool:
+    config = json.loads(os.environ.get("TF_CONFIG", "{}"))
+    task = config.get("task", {})
+    leader = "chief" if "chief" in config.get("cluster", {}) else "worker"
+    return bool(task.get("type", leader) == leader and task.get("index", 0) == 0)
+
+
+def _claim(path: Path, method: str, options: TrainingOptions, data: str) -> None:
+    identity = {"method": method, **options.recipe()}
+    if not (path / "run.json").exists():
+        formats.write_stamped(path / "run.json", {"identity": identity, "data": data})
+    stored = formats.read_stamped(path / "run.json")
+    remedy = f"Choose another --output_dir, or continue it with --flagfile={path / 'flags.cfg'}."
+    for name, value in stored["identity"].items():
+        if identity.get(name, value) != value:
+            raise UserError(
+                f"{path} holds a different run: its {name} is {value or 'empty'}, "
+                f"not {identity[name] or 'empty'}. {remedy}"
+            )
+    if stored["data"] != data:
+        raise UserError(f"{path} holds a different run, made from other data. {remedy}")
+    if not options.eval_only:
+        outputs.write_text(path / "flags.cfg", options.flagfile())
+
+
+@contextlib.contextmanager
+def open_run(method: str, options: TrainingOptions, data: str) -> Iterator[Run]:
+    """Starts or resumes the run in `--output_dir`, and refuses a folder that holds anything else.
+
+    Args:
+        method: The script's name for its method.
+        options: The run's settings.
+        data: The `fingerprint` of its data.
+    """
+    path = Path(options.output_dir)
+    if not _is_chief():
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Run(path, Path(scratch), options)
+        return
+    run = Run(path, path, options)
+    if options.eval_only and not run.saved_model.exists():
+        raise UserError(f"{path} has no exported model. Train first, without --eval_only.")
+    path.mkdir(parents=True, exist_ok=True)
+    if not (path / "run.json").exists() and any(path.glob("[!.]*")):
+        raise UserError(f"{path} holds files that are not a run. Choose an empty --output_dir.")
+    with outputs.locked(path / _LOCK, path):
+        _claim(path, method, options, data)
+        yield run

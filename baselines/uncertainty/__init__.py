@@ -1,0 +1,1 @@
+"""Spectral norm, the Gaussian-process head and conformal thresholds."""

@@ -1,0 +1,1 @@
+"""Speed and quality comparisons, each run side by side."""

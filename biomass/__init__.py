@@ -1,0 +1,1 @@
+"""Biomass maps and parcel totals with intervals."""

@@ -1,0 +1,192 @@
+"""What a biomass method trains with: the data, the run, and the two ways to get members."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from baselines.backend import keras, tf
+from baselines.rasters.grid import cut, grown
+from baselines.training import loop, optimizers, schedules
+from baselines.training.devices import Devices
+from baselines.training.loop import Batch, Trainable
+from baselines.training.run_folder import Run
+from biomass.core import forecast, regions, unet
+from biomass.core.data import Dataset
+from biomass.core.member import Member, Scaling
+from biomass.core.noise import Noise
+from biomass.core.options import BiomassOptions, SnapshotOptions
+from biomass.core.patches import Patches
+from biomass.core.regions import Region
+
+Kind = TypeVar("Kind", bound=Member)
+_REVIEWS = 10
+_REVIEW_TILE = 64
+_REVIEW_PIXELS = 120_000
+
+
+@dataclasses.dataclass(frozen=True)
+class HeldOut:
+    """Ground whose labels the members at these indices have not seen."""
+
+    regions: list[Region]
+    members: list[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Ensemble:
+    """A method's result.
+
+    Attributes:
+        model: A float32 network to run the members' weights in.
+        weights: Each member's.
+        held_out: The ground to calibrate on.
+    """
+
+    model: Member
+    weights: list[list[np.ndarray]]
+    held_out: list[HeldOut]
+
+
+@dataclasses.dataclass
+class Trainer:
+    options: BiomassOptions
+    data: Dataset
+    scaling: Scaling
+    run: Run
+    devices: Devices
+    seconds: float = 0.0
+
+    def build(self, kind: type[Kind], member: int = 0) -> Kind:
+        """A new network with its optimiser, on the training devices."""
+        keras.utils.set_random_seed(self.options.seed * 64 + member)
+        with self.devices.scope():
+            model = kind(self.options, self.scaling)
+            model.optimizer = optimizers.build(self.options, model.network.trainable_variables)
+        return model
+
+    def patches(self) -> Patches:
+        return Patches(regions.whole(self.data.training), self.options, [self.options.seed])
+
+    def ensemble(
+        self, kind: type[Member], weights: list[list[np.ndarray]], held_out: Sequence[HeldOut] = ()
+    ) -> Ensemble:
+        """By default all members are calibrated together, on the validation sites."""
+        everyone = HeldOut(regions.whole(self.data.validation), list(range(len(weights))))
+        return Ensemble(kind(self.options, self.scaling), weights, list(held_out or [everyone]))
+
+    def _reviewer(self, model: Member, watched: Sequence[Region]) -> Callable[[], dict[str, Any]]:
+        """Scores `model`'s current weights on some of the `watched` ground."""
+        twin = type(model)(self.options, self.scaling)
+        margin = unet.halo(self.options.depth)
+        pieces = regions.some_pieces(watched, _REVIEW_TILE, _REVIEW_PIXELS)
+        pieces.sort(key=Region.count, reverse=True)
+        image_spec = tf.TensorSpec((None, None, len(self.data.bands)))
+
+        @tf.function(
+            input_signature=[image_spec, tf.TensorSpec((None, None)), tf.TensorSpec((), bool)]
+        )
+        def score(image: Any, label: Any, draw: Any) -> tuple[Any, Any]:
+            result = twin.forecast_window(image, tf.zeros(2, tf.int32)).cropped([margin] * 4)
+            crps = forecast.pixel_crps(tf.nn.relu(result.quantiles), label)
+            noise = Noise(0, tf.range(3), 0, 0, tf.shape(label)[0], tf.shape(label)[1])
+            maps = tf.cond(draw, lambda: result.raw().sample(noise), lambda: label[..., None])
+            return tf.boolean_mask(crps, tf.math.is_finite(label)), maps
+
+        def review() -> dict[str, Any]:
+            twin.network.set_weights(model.network.get_weights())
+            truths = [piece.label / np.float32(self.scaling.target) for piece in pieces]
+            results = [
+                score(cut(piece.site.image, grown(piece.window, margin)), truth, piece is pieces[0])
+                for piece, truth in zip(pieces, truths, strict=True)
+            ]
+            strip = np.hstack([np.nan_to_num(truths[0]), *np.moveaxis(results[0][1], -1, 0)])
+            crps = np.concatenate([result[0] for result in results]).mean(dtype=np.float64)
+            return {
+                "validation/crps": float(crps) * self.scaling.target,
+                "label_and_samples": strip[None, ..., None] / max(strip.max(), 1e-9),
+            }
+
+        return review
+
+    def fit(
+        self,
+        name: str,
+        model: Member,
+        batches: Callable[[int], Batch],
+        steps: int,
+        *,
+        anneal: bool = True,
+        learning_rate: float | None = None,
+        watched: Sequence[Region] = (),
+    ) -> list[np.ndarray]:
+        """Trains `model` on its own loss and returns weights.
+
+        With `anneal` the rate follows one cycle, and the weights are those that scored best on the
+        `watched` ground (by default, the validation sites). Otherwise they are the last.
+        """
+        score = self._reviewer(model, watched or regions.whole(self.data.validation))
+        best = _Best(model.network)
+
+        def review(step: int) -> dict[str, Any]:
+            log = score()
+            best.offer(log["validation/crps"] if anneal else -step, model.network)
+            return log
+
+        schedule = schedules.one_cycle(steps) if anneal else schedules.constant
+        rate = learning_rate or self.options.base_learning_rate
+        # Few labels are learnt by heart within a few steps, so look often at the start.
+        early = {steps // 2**halvings for halvings in range(4, 7)} - {0}
+        moments = loop.evenly(steps, _REVIEWS) | early
+        stage = loop.Stage(name, steps, batches, rate, schedule, review, moments, best)
+        self.seconds += loop.fit(model, stage, self.run, self.devices)
+        return [variable.numpy() for variable in best.weights]
+
+    def fit_snapshots(
+        self,
+        model: Trainable,
+        member: Member,
+        batches: Callable[[int], Batch],
+        options: SnapshotOptions,
+    ) -> list[list[np.ndarray]]:
+        """Trains `model` at a constant rate, then in cycles. Returns `member` at each cycle's end."""
+        cycles = range(1, options.num_snapshots + 1)
+        ends = [options.train_steps + cycle * options.cycle_steps for cycle in cycles]
+        score = self._reviewer(member, regions.whole(self.data.validation))
+        snapshot = _Best(member.network)
+        checkpoint = tf.train.Checkpoint(weights=snapshot.weights)
+
+        def review(step: int) -> dict[str, Any]:
+            if step in ends:  # Before the checkpoint that covers this step, so none is ever lost.
+                snapshot.offer(-step, member.network)
+                with loop.saving():
+                    checkpoint.write(str(self.run.write_path / f"checkpoints/snapshots/{step}"))
+            return score()
+
+        schedule = schedules.warm_restarts(options.train_steps, options.cycle_steps)
+        moments = frozenset(ends) | loop.evenly(max(1, options.train_steps), 4)
+        rate = options.base_learning_rate
+        stage = loop.Stage("training", ends[-1], batches, rate, schedule, review, moments)
+        self.seconds += loop.fit(model, stage, self.run, self.devices)
+        weights = []
+        for step in ends if self.run.is_chief else ():
+            checkpoint.read(str(self.run.path / f"checkpoints/snapshots/{step}")).assert_consumed()
+            weights.append([variable.numpy() for variable in snapshot.weights])
+        return weights
+
+
+class _Best(tf.Module):
+    """A copy of the weights with the lowest score so far, which checkpoints can hold."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.score = tf.Variable(np.inf, dtype=tf.float64)
+        self.weights = [tf.Variable(weight) for weight in network.get_weights()]
+
+    def offer(self, score: float, network: Any) -> None:
+        weights = network.get_weights()
+        if score < self.score:
+            self.score.assign(score)
+            for variable, weight in zip(self.weights, weights, strict=True):
+                variable.assign(weight)

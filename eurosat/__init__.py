@@ -1,0 +1,1 @@
+"""Land-use classification that flags what it has never seen."""

@@ -1,0 +1,1 @@
+"""The code that the land-use scripts share."""

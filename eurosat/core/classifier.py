@@ -1,0 +1,100 @@
+"""The trainable classifier: any architecture, with or without spectral norm and the GP head."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from baselines.backend import keras, tf
+from baselines.training.loop import Trainable
+from baselines.uncertainty import gaussian_process
+from baselines.uncertainty.spectral import SpectralBound
+from eurosat.core.chip_files import CHIP_SIZE
+from eurosat.core.layers import KerasLayers, Unit
+from eurosat.core.networks import NETWORKS, Layers
+from eurosat.core.options import LandUseOptions
+
+
+@dataclasses.dataclass(frozen=True)
+class Backbone:
+    """The path from raw chips to pooled features."""
+
+    architecture: str
+    width: int
+    input_size: int
+    mean: np.ndarray
+    stddev: np.ndarray
+
+    def __call__(self, layers: Layers, images: Any) -> Any:
+        x = (images - self.mean) * (1 / self.stddev)
+        if self.input_size != CHIP_SIZE:
+            x = tf.image.resize(x, (self.input_size, self.input_size))
+        x = NETWORKS[self.architecture](layers, x, self.width)
+        return tf.reduce_mean(tf.cast(x, tf.float32), axis=(1, 2))
+
+
+class Classifier(Trainable):
+    def __init__(
+        self, options: LandUseOptions, backbone: Backbone, classes: int, seed: int
+    ) -> None:
+        super().__init__()
+        keras.utils.set_random_seed(seed)
+        self.options, self.classes = options, classes
+        self.bound = SpectralBound(options.spec_norm_bound, options.spec_norm_iteration)
+        images = keras.Input((CHIP_SIZE, CHIP_SIZE, len(backbone.mean)))
+        seeds = keras.Input((), dtype="int32")
+        bound = self.bound if options.use_spec_norm else None
+        self._builder = KerasLayers(bound, options.dropout_rate, seeds)
+        features = backbone(self._builder, images)
+        if options.use_gp_layer:
+            self.head = _in_float32(
+                lambda: gaussian_process.output_layer(
+                    features.shape[-1],
+                    classes,
+                    options.gp_hidden_dim,
+                    options.gp_scale,
+                    options.gp_bias,
+                    seed,
+                ),
+                features.shape,
+            )
+            logits = self.head(features)[0]
+        else:
+            self.head = keras.layers.Dense(classes, dtype="float32")
+            logits = self.head(features)
+        self.network = keras.Model([images, seeds], logits)
+
+    @property
+    def units(self) -> list[Unit]:
+        return self._builder.units
+
+    def before_step(self) -> None:
+        self.bound.project()
+
+    def train_step(self, batch: dict[str, Any]) -> dict[str, Any]:
+        return self.descend(
+            self.optimizer, self.network.trainable_variables, self._objective, batch
+        )
+
+    def _objective(self, batch: dict[str, Any]) -> dict[str, Any]:
+        logits = self.network([tf.cast(batch["image"], tf.float32), batch["seed"]], training=True)
+        targets = tf.one_hot(batch["label"], self.classes)
+        smoothing = self.options.label_smoothing
+        loss = tf.reduce_mean(
+            keras.losses.categorical_crossentropy(targets, logits, True, smoothing)
+        )
+        if self.options.l2:
+            kernels = [v for v in self.network.trainable_variables if len(v.shape) > 1]
+            loss += 2 * self.options.l2 * tf.add_n([tf.nn.l2_loss(kernel) for kernel in kernels])
+        correct = tf.argmax(logits, axis=1, output_type=tf.int32) == batch["label"]
+        return {"loss": loss, "accuracy": tf.reduce_mean(tf.cast(correct, tf.float32))}
+
+
+def _in_float32(make_layer: Any, input_shape: Any) -> Any:
+    """edward2 does not pass its dtype to the random features, whose phases need the precision."""
+    policy = keras.mixed_precision.global_policy()
+    keras.mixed_precision.set_global_policy("float32")
+    layer = make_layer()
+    layer.build(input_shape)
+    keras.mixed_precision.set_global_policy(policy)
+    return layer

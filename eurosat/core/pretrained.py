@@ -1,0 +1,70 @@
+"""ImageNet weights for the ResNets, read from timm's safetensors files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from baselines.errors import UserError
+from baselines.rasters.sensors import RGB_BANDS, canonical
+
+Weights = dict[str, np.ndarray]
+_FILE = "model.safetensors"
+_NORM_PARTS = ("weight", "bias", "running_mean", "running_var")
+
+
+def read(source: str) -> Weights:
+    """Weights from a local folder, or from a repository on the Hugging Face hub."""
+    path = Path(source).expanduser() / _FILE
+    if not path.parent.exists():
+        import huggingface_hub
+
+        try:
+            path = Path(huggingface_hub.hf_hub_download(source, _FILE))
+        except Exception as error:  # The hub's and the HTTP client's errors share no base class.
+            raise UserError(
+                f"{source} is not a folder, and the Hugging Face hub did not supply it "
+                f"({type(error).__name__}). Give --pretrained a folder that holds its {_FILE}."
+            ) from error
+    try:
+        weights = safetensors.numpy.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise UserError(f"Cannot read {path} ({error}). Download it again.") from error
+    blocks = {key.rsplit(".", 2)[0] for key in weights if key.endswith(".conv1.weight")}
+    if len(blocks) != (16 if architecture(weights) == "resnet50" else 8):
+        raise UserError(f"{source} is not a timm ResNet-18 or ResNet-50. Choose one of those.")
+    return weights
+
+
+def architecture(weights: Weights) -> str:
+    return "resnet50" if "layer1.0.conv3.weight" in weights else "resnet18"
+
+
+def _first_kernel(kernel: np.ndarray, band_names: Sequence[str]) -> np.ndarray:
+    """Red, green and blue keep their filters, and other bands start silent.
+
+    Without all three colours, every band gets an equal share of the grey filter.
+    """
+    names = [canonical(name) for name in band_names]
+    if not set(RGB_BANDS) <= set(names):
+        return np.repeat(kernel.sum(axis=2, keepdims=True) / len(names), len(names), axis=2)
+    widened = np.zeros((*kernel.shape[:2], len(names), kernel.shape[3]), np.float32)
+    widened[:, :, [names.index(colour) for colour in RGB_BANDS]] = kernel
+    return widened
+
+
+def assign(weights: Weights, units: Sequence[Any], band_names: Sequence[str]) -> None:
+    for unit in units:
+        norm = unit.name.replace("conv", "bn").replace("downsample.0", "downsample.1")
+        try:
+            kernel = weights[f"{unit.name}.weight"].transpose(2, 3, 1, 0)
+            first = unit.name == "conv1"
+            unit.convolution.set_weights([_first_kernel(kernel, band_names) if first else kernel])
+            unit.norm.set_weights([weights[f"{norm}.{part}"] for part in _NORM_PARTS])
+        except (KeyError, ValueError) as error:
+            raise UserError(
+                f"The pretrained {unit.name} does not fit a plain ResNet-18 or ResNet-50. "
+                "Choose one of those."
+            ) from error

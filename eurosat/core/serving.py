@@ -1,0 +1,209 @@
+"""Builds the land-use SavedModel: networks, calibration, scores and thresholds, as constants."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from baselines import export
+from baselines.backend import tf
+from baselines.uncertainty import conformal, gaussian_process
+from baselines.uncertainty.distances import FeatureDistances
+from baselines.uncertainty.gaussian_process import Posterior, RandomFeatures
+from baselines.uncertainty.temperature import Scaling, mean_field
+from eurosat.core.chip_files import CHIP_SIZE
+from eurosat.core.classifier import Backbone, Classifier
+from eurosat.core.data import Dataset
+from eurosat.core.layers import FoldedLayers
+from eurosat.core.model import BATCH
+from eurosat.core.options import LandUseOptions
+from eurosat.core.views import SYMMETRIES
+
+_RIDGE = 1.0
+_UNCERTAINTY_BASELINES_FACTOR = 20.0
+
+
+def _batches(images: np.ndarray, chosen: np.ndarray) -> Iterator[np.ndarray]:
+    for start in range(0, len(chosen), BATCH):
+        yield np.asarray(images[chosen[start : start + BATCH]], np.float32)
+
+
+def _view(images: Any, index: int) -> Any:
+    rows, columns, transposed = SYMMETRIES[index]
+    if rows or columns:
+        images = tf.reverse(images, [1] * rows + [2] * columns)
+    return tf.transpose(images, [0, 2, 1, 3]) if transposed else images
+
+
+class Member:
+    """A trained classifier as constants, with what one exact pass over the training chips adds."""
+
+    def __init__(self, classifier: Classifier, backbone: Backbone, data: Dataset) -> None:
+        self._backbone, self._options = backbone, classifier.options
+        self._folded = [unit.folded() for unit in classifier.units]
+        train = data.known("train")
+        embed = tf.function(lambda images: self.embed(images, None), reduce_retracing=True)
+        features = [embed(batch) for batch in _batches(data.images, train)]
+        self.distances = FeatureDistances.fit(np.concatenate(features), data.labels[train])
+        self.random_features: RandomFeatures | None = None
+        if self._options.use_gp_layer:
+            head = classifier.head
+            self.random_features = RandomFeatures.of_layer(head)
+            self._kernel, self._bias = (
+                head._gp_output_layer.kernel.numpy(),
+                head._gp_output_bias.numpy(),
+            )
+            gram = gaussian_process.gram(map(self.random_features, features))
+            self.posterior = Posterior.fit(gram, _RIDGE)
+        else:
+            self._kernel, self._bias = classifier.head.get_weights()
+        self._typical = float(np.median(np.concatenate([self._distance(f) for f in features])))
+
+    def embed(self, images: Any, mask: int | None) -> Any:
+        rate = 0.0 if mask is None else self._options.dropout_rate
+        return self._backbone(FoldedLayers(self._folded, rate, mask or 0), images)
+
+    def _distance(self, features: Any) -> Any:
+        if self.random_features:
+            return self.posterior.variance(self.random_features(features))
+        return self.distances.mahalanobis(features)
+
+    def passes(self, images: Any) -> Iterator[dict[str, Any]]:
+        """The outputs for each view or dropout mask. A graph keeps only those that it uses."""
+        options = self._options
+        masks = options.num_dropout_samples if options.dropout_rate else 1
+        for index in range(max(options.num_views, masks)):
+            features = self.embed(_view(images, index % options.num_views), index % masks)
+            hidden = self.random_features(features) if self.random_features else features
+            distance = self._distance(features)
+            yield {
+                "logits": tf.matmul(hidden, self._kernel) + self._bias,
+                "variance": distance if self.random_features else tf.zeros_like(features[:, 0]),
+                "relative_distance": distance / max(self._typical, 1e-12),
+                "mahalanobis": self.distances.mahalanobis(features),
+                "knn": self.distances.nearest_neighbour(features),
+            }
+
+
+def _all_passes(members: Sequence[Member], images: Any) -> dict[str, Any]:
+    passes = [outputs for member in members for outputs in member.passes(images)]
+    return {key: tf.stack([outputs[key] for outputs in passes]) for key in passes[0]}
+
+
+def dempster_shafer(logits: Any) -> Any:
+    """`K / (K + sum(exp(logits)))`, the paper's equation 4."""
+    return tf.sigmoid(math.log(logits.shape[-1]) - tf.reduce_logsumexp(logits, axis=-1))
+
+
+def _ood_score(passes: dict[str, Any]) -> Any:
+    """Dempster-Shafer on logits that shrink with the distance from the training chips.
+
+    It holds nothing fitted on validation chips, so they can set its conformal threshold.
+    """
+    logits = tf.reduce_mean(passes["logits"], axis=0)
+    logits -= tf.reduce_mean(logits, axis=-1, keepdims=True)
+    distance = tf.reduce_mean(passes["relative_distance"], axis=0)
+    return dempster_shafer(mean_field(logits, distance, 1.0))
+
+
+def _raw_probabilities(passes: dict[str, Any]) -> Any:
+    return Scaling().probabilities(passes["logits"], passes["variance"])
+
+
+def _scores(passes: dict[str, Any], scaling: Scaling, options: LandUseOptions) -> dict[str, Any]:
+    mean = {key: tf.reduce_mean(value, axis=0) for key, value in passes.items()}
+    probabilities = scaling.probabilities(passes["logits"], passes["variance"])
+    raw = _raw_probabilities(passes)
+    factor = options.gp_mean_field_factor
+    factor = _UNCERTAINTY_BASELINES_FACTOR if factor is None else factor
+    scores = {
+        "raw_probabilities": raw,
+        "msp": 1 - tf.reduce_max(probabilities, axis=-1),
+        "raw_msp": 1 - tf.reduce_max(raw, axis=-1),
+        "dsm": dempster_shafer(mean_field(mean["logits"], mean["variance"], factor)),
+        "raw_dsm": dempster_shafer(mean["logits"]),
+        "energy": -tf.reduce_logsumexp(mean["logits"], axis=-1),
+        "mahalanobis": mean["mahalanobis"],
+        "knn": mean["knn"],
+    }
+    return scores | ({"gp_variance": mean["variance"]} if options.use_gp_layer else {})
+
+
+@dataclasses.dataclass(frozen=True)
+class Calibration:
+    """All that is fitted on the known classes' validation chips."""
+
+    scaling: Scaling
+    ood_threshold: float
+    false_alarm_rate: float
+    set_threshold: float
+    set_coverage: float
+
+    @classmethod
+    def fit(
+        cls, members: Sequence[Member], data: Dataset, options: LandUseOptions
+    ) -> "Calibration":
+        chosen = data.known("val")
+        labels = data.labels[chosen]
+        forward = tf.function(lambda images: _all_passes(members, images), reduce_retracing=True)
+        batches = [forward(batch) for batch in _batches(data.images, chosen)]
+        passes = {key: np.concatenate([b[key] for b in batches], axis=1) for key in batches[0]}
+        if options.gp_mean_field_factor is None:
+            scaling = Scaling.fit(passes["logits"], passes["variance"], labels)
+        else:
+            scaling = Scaling(mean_field_factor=options.gp_mean_field_factor)
+        alarm = conformal.threshold(_ood_score(passes).numpy(), options.false_alarm_rate)
+        of_truth = _raw_probabilities(passes).numpy()[np.arange(len(labels)), labels]
+        lowest, missed = conformal.threshold(-of_truth, 1 - options.set_coverage)
+        return cls(scaling, *alarm, -lowest, 1 - missed)
+
+    def outputs(self, passes: dict[str, Any]) -> dict[str, Any]:
+        probabilities = self.scaling.probabilities(passes["logits"], passes["variance"])
+        confidence = tf.reduce_max(probabilities, axis=-1)
+        score = _ood_score(passes)
+        plausible = _raw_probabilities(passes) >= self.set_threshold
+        return {
+            "probabilities": probabilities,
+            "confidence": confidence,
+            "ood_score": score,
+            "is_ood": ~(score <= self.ood_threshold),  # A chip with NaN is flagged too.
+            "prediction_set": plausible | (probabilities >= confidence[:, None]),
+        }
+
+
+def save(
+    path: Path,
+    members: Sequence[Member],
+    data: Dataset,
+    options: LandUseOptions,
+    about: dict[str, Any],
+) -> None:
+    calibration = Calibration.fit(members, data, options)
+    shape = (CHIP_SIZE, CHIP_SIZE, len(data.bands))
+
+    def signature(finish: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+        spec = tf.TensorSpec((None, *shape), tf.float32, name="image")
+        return tf.function(
+            lambda image: finish(_all_passes(members, image)), input_signature=[spec]
+        )
+
+    def every_score(passes: dict[str, Any]) -> dict[str, Any]:
+        return calibration.outputs(passes) | _scores(passes, calibration.scaling, options)
+
+    card = {
+        "task": "eurosat",
+        "classes": data.classes,
+        "bands": [dataclasses.asdict(band) for band in data.bands],
+        "chip_pixels": data.chip_pixels,
+        "chip_metres": data.chip_metres,
+        "calibration": dataclasses.asdict(calibration),
+        **about,
+    }
+    signatures = {
+        "serving_default": signature(calibration.outputs),
+        "scores": signature(every_score),
+    }
+    export.save(path, signatures, card, {"image": np.zeros((1, *shape), np.float32)})

@@ -1,0 +1,21 @@
+"""Trains a classifier with Monte Carlo dropout.
+
+    python eurosat/dropout.py --ood_classes=Industrial,Residential --output_dir=runs/dropout
+
+Training takes as long as sngp.py. The export averages a fixed set of channel masks, so a chip
+always gets the same answer, at the cost of one pass for each of --num_dropout_samples.
+"""
+
+from baselines import cli
+from eurosat.core import experiment
+from eurosat.core.options import LandUseOptions
+
+DEFAULTS = LandUseOptions(use_spec_norm=False, use_gp_layer=False, dropout_rate=0.1)
+
+
+def main(options: LandUseOptions) -> None:
+    experiment.run("dropout", options)
+
+
+if __name__ == "__main__":
+    cli.run(__doc__, DEFAULTS, main)

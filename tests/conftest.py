@@ -1,0 +1,70 @@
+import os
+
+import hypothesis
+import pytest
+
+from tests import helpers
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
+    for library in ("TF_NUM_INTRAOP", "TF_NUM_INTEROP", "OMP_NUM", "OPENBLAS_NUM"):
+        os.environ.setdefault(f"{library}_THREADS", "1")
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+TINY_LAND_USE = {"width": 8, "gp_hidden_dim": 128, "batch_size": 32}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps the tests that share a trained model on one worker."""
+    for item in items:
+        for fixture in ("land_use_run", "biomass_run"):
+            if fixture in item.fixturenames:
+                item.add_marker(pytest.mark.xdist_group(fixture))
+                break
+
+
+@pytest.fixture(scope="session")
+def chips(tmp_path_factory):
+    from eurosat.core import synthetic
+
+    folder = tmp_path_factory.mktemp("chips")
+    synthetic.write_folders(folder, per_class=60)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def land_use_run(tmp_path_factory, chips):
+    folder = tmp_path_factory.mktemp("land_use") / "run"
+    flags = {**TINY_LAND_USE, "width": 16, "train_epochs": 40}
+    helpers.run("eurosat/sngp", data_dir=chips, ood_classes="town", output_dir=folder, **flags)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def landscapes(tmp_path_factory):
+    from biomass.core import simulator
+
+    folder = tmp_path_factory.mktemp("landscapes")
+    simulator.write_dataset(folder, counts=(20, 10, 2), size=64)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_landscapes(tmp_path_factory):
+    from biomass.core import simulator
+
+    folder = tmp_path_factory.mktemp("small_landscapes")
+    simulator.write_dataset(folder, counts=(2, 2, 1), size=40)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def biomass_run(tmp_path_factory, landscapes):
+    folder = tmp_path_factory.mktemp("biomass") / "run"
+    flags = {"train_steps": 250, "num_folds": 2, "width": 8, "depth": 2}
+    helpers.run("biomass/crps", data_dir=landscapes, output_dir=folder, **flags)
+    return folder
