@@ -21,7 +21,7 @@ _LAZY_MODULES = {"keras": "tf_keras", "tfp": "tensorflow_probability", "ed": "ed
 
 
 @contextlib.contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Hides start-up banners, which C++ writes before any log level applies."""
     original = os.dup(2)
     try:
@@ -33,7 +33,7 @@ def _silenced() -> Iterator[None]:
         os.close(original)
 
 
-with _silenced():
+with silenced():
     import tensorflow
 
     tensorflow.config.list_physical_devices()
@@ -48,5 +48,5 @@ warnings.filterwarnings("ignore", message="The initializer RandomNormal is unsee
 def __getattr__(name: str) -> Any:
     if name not in _LAZY_MODULES:
         raise AttributeError(name)
-    with _silenced():
+    with silenced():
         return importlib.import_module(_LAZY_MODULES[name])

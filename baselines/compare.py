@@ -62,7 +62,7 @@ def _cell(runs: Sequence[Result], key: str, style: str) -> str:
 def _versions(first: Result) -> Iterator[tuple[str, str]]:
     """Each row's title, and the prefix of its metrics."""
     method = first.identity["method"]
-    if "test/qce" not in first.metrics:
+    if "test/raw_member_qce" not in first.metrics:
         yield method, "test/"
         return
     yield f"{method}, single", "test/raw_member_"

@@ -58,10 +58,9 @@ def band_in_file_name(path: Path) -> str:
 
 def is_auxiliary(path: Path) -> bool:
     """Whether a file of a downloaded product is something other than a measurement band."""
-    band = band_in_file_name(path)
     if _LANDSAT_ID.match(path.name) or _SENTINEL2_ID.match(path.name):
-        return not band and bool(re.search(r"_(ST|QA|SR|TCI|AOT|WVP|PVI)(_|$)", path.stem.upper()))
-    return band == "date" or path.name.upper().startswith("MSK_")
+        return bool(re.search(r"_(ST_|QA_RADSAT|SR_[ACQ]|TCI|AOT|WVP|PVI)", path.stem.upper()))
+    return band_in_file_name(path) == "date" or path.name.upper().startswith("MSK_")
 
 
 def _mtl_group(text: str, group: str) -> dict[str, str]:

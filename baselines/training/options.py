@@ -14,7 +14,7 @@ class TrainingOptions(Options):
     optimizer: str = option(
         "muon", "Sgd has Nesterov momentum.", choices=("muon", "adam", "sgd", "rmsprop")
     )
-    base_learning_rate: float = option(6e-3, "The peak learning rate.", low=1e-12)
+    base_learning_rate: float = option(4e-3, "The peak learning rate.", low=1e-12)
     weight_decay: float = option(0.0, "Decoupled decay of the kernels.", low=0)
     use_bfloat16: bool | None = option(
         None, "Train in mixed precision. Default: where the hardware has it.", recipe=False

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,21 +10,19 @@ import scipy.optimize
 import scipy.special
 
 from baselines.backend import tf
-from baselines.metrics.regression import block_sums
 from baselines.rasters.grid import cut, grown
-from biomass.core import forecast, noise, regions, unet
+from biomass.core import forecast, noise, regions, spatial_error, unet
 from biomass.core.forecast import LEVELS, SCORES, Forecast
 from biomass.core.noise import Noise
 from biomass.core.regions import Region
+from biomass.core.spatial_error import Blocks
 from biomass.core.training import Ensemble
 
-BLOCK_SIZES = (2, 4, 8, 16, 32, 64, 128)
 _PIECE = 512
 _MOST_PIXELS = 1_500_000
 _MOST_MARGINAL_PIXELS = 100_000
 _SAMPLES = 32
 _FEWEST_BEYOND_A_LEVEL = 30
-_FEWEST_BLOCKS_TO_CHECK = 10
 _MOST_SCORE = 4.5
 
 
@@ -110,45 +108,6 @@ def fit_marginals(quantiles: np.ndarray, truth: np.ndarray, region: np.ndarray) 
     return np.asarray((scores - shift) * widening + shift - local, np.float32)
 
 
-@dataclasses.dataclass(frozen=True)
-class Blocks:
-    """Held-out blocks of one size.
-
-    Attributes:
-        errors: `[N]`, the label less the forecast, in the block's mean.
-        variances: `[N, 1 + FIELDS]`, the forecast's variance of that mean, first as the method
-            gives it and then if one noise field supplied all.
-    """
-
-    errors: np.ndarray
-    variances: np.ndarray
-
-
-def fit_shares(sizes: Sequence[Blocks], whole_regions: Blocks) -> np.ndarray:
-    """The shares that make the blocks' errors most likely, with an equal say for each size."""
-    sizes = [blocks for blocks in (*sizes, whole_regions) if len(blocks.errors)]
-
-    def loss(weights: np.ndarray) -> float:
-        total = 0.0
-        for blocks in sizes:
-            count = len(blocks.errors)
-            # The floor keeps water and fields, whose variance is almost 0, from deciding.
-            variance = blocks.variances @ weights + 1e-9
-            variance += 0.02 * blocks.variances[:, 0].mean()
-            total += count / (count + 5) * np.mean(np.log(variance) + blocks.errors**2 / variance)
-        return total
-
-    start = np.array([2.0, *[-1.0] * noise.FIELDS])
-    best = scipy.optimize.minimize(
-        lambda logits: loss(scipy.special.softmax(logits)), start, bounds=[(-12, 12)] * len(start)
-    )
-    shares = scipy.special.softmax(best.x)[1:]
-    # The model's overall level rests on these regions, so it is no surer than their mean.
-    regional = np.sum(whole_regions.errors**2) / max(np.sum(whole_regions.variances[:, -1]), 1e-12)
-    shares[-1] = max(shares[-1], min(regional / len(whole_regions.errors), 0.9))
-    return np.asarray(shares / max(1.0, shares.sum()), np.float32)
-
-
 def _on_held_out(
     ensemble: Ensemble, action: Callable[[Forecast, Noise], Any], samples: int = 1
 ) -> Iterator[tuple[Region, list[np.ndarray]]]:
@@ -176,27 +135,6 @@ def _on_held_out(
             yield piece, outputs
 
 
-def _blocks(samples: np.ndarray, truth: np.ndarray) -> tuple[list[Blocks], list[int]]:
-    """Blocks of each size and then the whole, from `[H, W, 1 + FIELDS, S]` samples.
-
-    Also counts each size's blocks that are at least three quarters labelled.
-    """
-    count = np.isfinite(truth).astype(np.float32)
-    samples, truth = samples * count[..., None, None], np.nan_to_num(truth)
-    result, dense = [], []
-    for size in (*BLOCK_SIZES, None):
-        count, truth, samples = (
-            block_sums(v, 2 if size else _PIECE) for v in (count, truth, samples)
-        )
-        # Slivers along an edge would stand for a smaller size than theirs.
-        kept = count >= max(min(2, count.max()), count.max() / 4)
-        means = samples[kept] / count[kept, None, None]
-        errors = truth[kept] / count[kept] - means[:, :2].mean(axis=(1, 2))
-        result.append(Blocks(errors, means.var(axis=-1, ddof=1)))
-        dense.append(int(np.sum(count >= 0.75 * size**2)) if size else 0)
-    return result, dense[:-1]
-
-
 def _marginal_scores(ensemble: Ensemble) -> np.ndarray:
     labels = sum(region.count() for fold in ensemble.held_out for region in fold.regions)
     thinning = min(labels, _MOST_PIXELS) // _MOST_MARGINAL_PIXELS + 1
@@ -215,29 +153,23 @@ def fit(ensemble: Ensemble, labels: np.ndarray) -> Calibration:
     """Calibrates `ensemble` on its held-out ground. `labels` is a sample of the training labels."""
     scale, scores = np.float32(ensemble.model.scaling.target), _marginal_scores(ensemble)
 
+    samples = max(8, _SAMPLES // len(ensemble.held_out[0].members))
+    even = scipy.special.ndtri((np.arange(samples) + 0.5) / samples)
+
     def sample_each_way(result: Forecast, source: Noise) -> Any:
         result = dataclasses.replace(result, quantiles=_warp(result.quantiles, scores))
         own = result.sample(source)
-        fields = (tf.broadcast_to(source.field(i), tf.shape(own)) for i in range(noise.FIELDS))
-        alone = [tf.nn.relu(forecast.at_scores(result.quantiles, field)) for field in fields]
-        return tf.stack([own, *alone], axis=2)
+        # The constant field has one number a sample, so even spacing removes its sampling noise.
+        fields = [*map(source.field, range(len(noise.SCALES))), np.float32(even / even.std())]
+        alone = [forecast.at_scores(result.quantiles, tf.broadcast_to(f, tf.shape(own))) for f in fields]
+        return tf.nn.relu(tf.stack([own, *alone], axis=2))
 
-    samples = max(4, _SAMPLES // len(ensemble.held_out[0].members))
     measured = [
-        _blocks(np.concatenate(outputs, axis=-1), piece.label / scale)
+        spatial_error.measure(np.concatenate(outputs, axis=-1), piece.label / scale)
         for piece, outputs in _on_held_out(ensemble, sample_each_way, samples)
     ]
-    pooled = [
-        Blocks(
-            np.concatenate([b.errors for b in same]), np.concatenate([b.variances for b in same])
-        )
-        for same in zip(*(blocks for blocks, _ in measured), strict=True)
-    ]
-    dense = np.sum([counts for _, counts in measured], axis=0)
-    checked = [
-        size for size, n in zip(BLOCK_SIZES, dense, strict=True) if n >= _FEWEST_BLOCKS_TO_CHECK
-    ]
+    by_size = [Blocks.joined(same_size) for same_size in zip(*measured, strict=True)]
     fallback = np.quantile(labels / scale, LEVELS).astype(np.float32)
     return Calibration(
-        scores, fit_shares(pooled[:-1], pooled[-1]), max(checked, default=1), fallback
+        scores, spatial_error.fit_shares(by_size), spatial_error.checked_side(by_size), fallback
     )

@@ -28,7 +28,7 @@ class Evaluation:
     curves: dict[str, np.ndarray]
 
 
-def _joined(parts: Sequence[Scores]) -> Scores:
+def joined(parts: Sequence[Scores]) -> Scores:
     return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
 
@@ -106,11 +106,11 @@ def evaluate(model: BiomassModel, sites: Sequence[Site], count: int) -> Evaluati
             ]
             for name, scores in itertools.chain(*(piece.items() for piece in pieces)):
                 parts[name].append(scores)
-            own = regression.summarise(_joined([piece["pixels"] for piece in pieces]))
+            own = regression.summarise(joined([piece["pixels"] for piece in pieces]))
             metrics |= {
                 f"site/{region.site.name}/{prefix}{key}": value for key, value in own.items()
             }
-        pooled = {name: _joined(scores) for name, scores in parts.items()}
+        pooled = {name: joined(scores) for name, scores in parts.items()}
         figures = _figures(pooled) | _bias_by_class(pooled["pixels"])
         metrics |= {f"test/{prefix}{key}": value for key, value in figures.items()}
         curves[prefix] = regression.calibration_curve(pooled["pixels"]["pit"])

@@ -75,10 +75,6 @@ class Member(Trainable):
     def scaled(self, batch: dict[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
         """The arguments of `loss_of`."""
         x, valid = self.scaling.inputs(batch["image"])
-        if self.options.band_jitter:
-            shape = [x.shape[0], 1, 1, x.shape[-1]]
-            seed = tf.stack([batch["seed"][0], 0])
-            x += self.options.band_jitter * tf.random.stateless_normal(shape, seed)
         labelled = tf.math.is_finite(batch["label"])
         label = tf.where(labelled, batch["label"] / self.scaling.target, 0.0)
         return x, valid, label, tf.cast(labelled, tf.float32), batch["seed"]

@@ -17,16 +17,13 @@ class BiomassOptions(TrainingOptions):
     target_unit: str = option("", "The labels' unit, if the data's folder does not tell it.")
     batch_size: int = option(16, "Patches a step, over all replicas.", low=1, high=4096)
     patch_size: int = option(32, "A patch's side in pixels.", low=16, high=512)
-    base_learning_rate: float = option(3e-3, "The peak learning rate.", low=1e-12)
+    base_learning_rate: float = option(1e-2, "The peak learning rate.", low=1e-12)
     weight_decay: float = option(0.1, "Decoupled decay of the kernels.", low=0)
     train_steps: int = option(1000, "Steps before any snapshot cycles.", low=0)
     width: int = option(16, "The U-Net's first width.", low=2, high=256)
     depth: int = option(2, "The U-Net's steps down.", low=1, high=5)
     normalization: str = option("none", "Inside the U-Net.", choices=("none", "batch", "instance"))
     augment: bool = option(True, "Flip and turn the patches.")
-    band_jitter: float = option(
-        0.0, "Shift each band of a patch by this much of its spread.", low=0
-    )
     robust_inputs: bool = option(True, "Scale bands by their quartiles, and compress outliers.")
     target_scale: float | None = option(
         None, "Labels are divided by this. Default: their standard deviation.", low=1e-9
@@ -74,7 +71,7 @@ class CwganOptions(SnapshotOptions):
     )
     base_learning_rate: float = option(5e-4, "The adversarial phases' peak rate.", low=1e-12)
     pretrain_steps: int = option(800, "Steps on CRPS, or for the paper's generator on MSE.", low=0)
-    pretrain_learning_rate: float = option(3e-3, "The rate of those steps.", low=1e-12)
+    pretrain_learning_rate: float = option(1e-2, "The rate of those steps.", low=1e-12)
     train_steps: int = option(100, "Generator updates at a constant rate before the cycles.", low=0)
     cycle_steps: int = option(100, "Generator updates in a cycle.", low=1)
     critic_updates: int = option(5, "Critic updates for each generator update.", low=1, high=20)

@@ -10,6 +10,7 @@ import numpy as np
 import pyproj
 import scipy.sparse
 import shapely
+from exactextract.feature import GeoPandasFeatureSource
 from exactextract.raster import NumPyRasterSource
 from rasterio.windows import Window
 
@@ -43,6 +44,16 @@ def _ground_hectares(shapes: np.ndarray, crs: Any) -> np.ndarray:
     parts, owners = shapely.get_parts(shapely.orient_polygons(geographic), return_index=True)
     areas = [0 if part.is_empty else ellipsoid.geometry_area_perimeter(part)[0] for part in parts]
     return np.bincount(owners, areas, minlength=len(shapes)) / 1e4
+
+
+class _Shapes(GeoPandasFeatureSource):
+    """Polygons in pixel coordinates, for which exactextract's own source would demand a CRS."""
+
+    def __init__(self, shapes: np.ndarray) -> None:
+        super().__init__(geopandas.GeoDataFrame(geometry=shapes))
+
+    def srs_wkt(self) -> None:
+        return None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,7 +120,7 @@ class Parcels:
         """The owners that reach into `window`, and their hectares in each of its pixels (sparse)."""
         touching = self.touching(window)
         canvas = NumPyRasterSource(np.zeros((window.height, window.width)), *_bounds(window))
-        shapes = geopandas.GeoDataFrame(geometry=self.parts[touching])
+        shapes = _Shapes(self.parts[touching])
         found = exactextract.exact_extract(canvas, shapes, ["cell_id", "coverage"], output="pandas")
         pixels = np.concatenate(found["cell_id"].tolist()).astype(int)
         if self.pixel_size:

@@ -12,6 +12,7 @@ from biomass.core.training import Ensemble, HeldOut, Trainer
 
 _BLOCK_SIZES = (2, 4, 8, 16)
 _SAMPLES = 4
+_SHARES_AT_FIRST = (2.0, 1.0, 0.0, -1.0, -2.0)  # Logits. A patch says little about wide fields.
 
 
 def fair_crps(samples: Any, truth: Any) -> Any:
@@ -28,7 +29,7 @@ def _split(outputs: Any) -> tuple[Any, Any]:
     median, spread, gaps, shares = tf.split(outputs, sizes, axis=-1)
     rises = tf.nn.softplus(spread + gaps - 1) + 1e-4
     from_median = (SCORES[None, :] > SCORES[:-1, None]) * 1.0 - (SCORES[:-1, None] < 0)
-    return median + 1 + tf.tensordot(rises, from_median.astype("float32"), 1), tf.nn.softmax(shares)
+    return median + 1 + tf.tensordot(rises, from_median.astype("float32"), 1), tf.nn.softmax(shares + _SHARES_AT_FIRST)
 
 
 def _draw(quantiles: Any, shares: Any, seed: Any, count: int) -> Any:

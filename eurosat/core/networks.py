@@ -48,9 +48,10 @@ def _join(layers: Layers, x: Any, y: Any, stride: int, name: str) -> Any:
 
 
 def small(layers: Layers, x: Any, width: int) -> Any:
-    x = layers.conv(x, width, 4, 4)
-    for filters, stride in ((width, 1), (2 * width, 2)):
-        x = _basic_block(layers, x, filters, stride)
+    """A strided stem and three strided blocks. On a CPU, depth buys more than resolution."""
+    x = layers.conv(x, width, 3, 2)
+    for filters in (3 * width // 2, 3 * width, 5 * width):
+        x = _basic_block(layers, x, filters, stride=2)
     return x
 
 

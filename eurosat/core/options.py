@@ -37,7 +37,7 @@ class LandUseOptions(TrainingOptions):
     architecture: str = option(
         "small", "The network.", choices=("small", "wide_resnet", "resnet18", "resnet50")
     )
-    width: int = option(64, "The small network's first width.", low=4, high=512)
+    width: int = option(32, "The small network's first width.", low=4, high=512)
     pretrained: str = option(
         "",
         "timm/resnet18.a1_in1k, timm/resnet50.a1_in1k, or a folder with such a model.safetensors. "
@@ -57,10 +57,10 @@ class LandUseOptions(TrainingOptions):
     )
     lr_decay_ratio: float = option(0.1, "What each cut multiplies the rate by.", low=0, high=1)
     l2: float = option(0.0, "Adds this times the kernels' squared norm to the loss.", low=0)
-    label_smoothing: float = option(0.0, "Softens the labels.", low=0, high=0.9)
+    label_smoothing: float = option(0.1, "Softens the labels.", low=0, high=0.9)
     augmentation: str = option(
         "turns",
-        "Flips and quarter turns, or CIFAR's shifts and flips.",
+        "Flips, quarter turns and small shifts; or CIFAR's padded crops and flips.",
         choices=("turns", "crop_flip", "none"),
     )
     use_spec_norm: bool = option(True, "Bound each convolution's spectral norm.")
@@ -68,10 +68,10 @@ class LandUseOptions(TrainingOptions):
     spec_norm_iteration: int = option(1, "Power iterations a step.", low=1)
     use_gp_layer: bool = option(True, "End in a Gaussian process instead of a dense layer.")
     gp_hidden_dim: int = option(1024, "Random features of the GP.", low=8, high=8192)
-    gp_scale: float = option(1.0, "The GP's squared length scale, in units of 400.", low=1e-6)
+    gp_scale: float = option(0.25, "The GP's squared length scale; 1 is a length of 20.", low=1e-6)
     gp_bias: float = option(0.0, "The GP's output bias.")
     gp_mean_field_factor: float | None = option(
-        None, "Default: fitted on validation chips, with a temperature.", low=0
+        None, "Fixes the calibration at this factor. Default: it and a temperature are fitted.", low=0
     )
     dropout_rate: float = option(0.0, "Share of channels dropped in each block.", low=0, high=0.9)
     num_dropout_samples: int = option(8, "Dropout masks averaged in prediction.", low=1, high=64)

@@ -50,7 +50,7 @@ def draw(work: Path, scene: Scene, names: dict[int, str], counts: np.ndarray) ->
 
     with files.opened(work / "classes.tif") as dataset:
         step = max(dataset.shape) // 1000 + 1
-        codes = dataset.read(1, out_shape=[-(-side // step) for side in dataset.shape])
+        codes = dataset.read(1, out_shape=tuple(-(-side // step) for side in dataset.shape))
         palette = np.array([dataset.colormap(1)[code] for code in range(256)]) / 255
     image = thumbnail(scene)
     pixels = image[np.isfinite(image[..., 0])]

@@ -178,3 +178,19 @@ def test_a_scene_is_mapped_the_same_however_it_is_saved(
     extra = write(tmp_path / "d.tif", np.concatenate([reflectance] * 2), **saved)
     assert "--bands" in refusal("eurosat/predict", input=extra, **flags)
     assert not (tmp_path / "refused").exists()
+
+
+def test_litert_agrees_with_the_saved_model(land_use_run, tmp_path):
+    run("eurosat/export_litert", model_dir=land_use_run, output=tmp_path / "model.tflite")
+    rng = np.random.default_rng(9)
+    images = np.float32([synthetic.chip(name, rng) for name in synthetic.CLASSES])
+    np.save(tmp_path / "images.npy", images)
+    code = """
+import json, numpy as np
+from ai_edge_litert.interpreter import Interpreter
+outputs = Interpreter(sys.argv[1]).get_signature_runner()(image=np.load(sys.argv[2]))
+print(json.dumps({key: value.tolist() for key, value in outputs.items()}))
+"""
+    lite = helpers.without_this_project(code, tmp_path / "model.tflite", tmp_path / "images.npy")
+    for key, expected in LandUseModel.open(land_use_run).predict(images).items():
+        np.testing.assert_allclose(lite[key], expected, atol=1e-4)

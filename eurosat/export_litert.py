@@ -1,0 +1,35 @@
+"""Converts a land-use model to LiteRT, for on-board use.
+
+    python eurosat/export_litert.py --model_dir=runs/sngp --output=sngp.tflite
+
+The file has the SavedModel's serving_default signature, with its calibration and threshold.
+"""
+
+import dataclasses
+from pathlib import Path
+
+from baselines import cli, outputs
+from eurosat.core.model import LandUseModel
+
+
+@dataclasses.dataclass(frozen=True)
+class LiteRtOptions(cli.Options):
+    model_dir: str = cli.option("", "A run's folder, or its SavedModel.", required=True, path=True)
+    output: str = cli.option("", "The .tflite file to write.", required=True, path=True)
+    overwrite: bool = cli.option(False, "Replace an earlier file.")
+
+
+def main(options: LiteRtOptions) -> None:
+    model, output = LandUseModel.open(options.model_dir), Path(options.output)
+    with outputs.staged(output.parent, [output.name], options.overwrite) as work:
+        from baselines.backend import silenced, tf
+
+        # Weights stay float32: quantising would move scores across the conformal threshold.
+        converter = tf.lite.TFLiteConverter.from_saved_model(str(model.path), ["serving_default"])
+        with silenced():
+            (work / output.name).write_bytes(converter.convert())
+    print(f"{output}: {output.stat().st_size / 1e6:.1f} MB, for classes {', '.join(model.classes)}.")
+
+
+if __name__ == "__main__":
+    cli.run(__doc__, LiteRtOptions(), main)
