@@ -45,6 +45,13 @@ logging.getLogger("absl").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", message="The initializer RandomNormal is unseeded")
 
 
+def freeze(function: Any) -> Any:
+    """A concrete function with its variables turned into constants."""
+    from tensorflow.python.framework import convert_to_constants
+
+    return convert_to_constants.convert_variables_to_constants_v2(function)
+
+
 def __getattr__(name: str) -> Any:
     if name not in _LAZY_MODULES:
         raise AttributeError(name)

@@ -24,7 +24,8 @@ _LAND_USE = {
 }  # fmt: skip
 _BIOMASS = {
     "qce": "QCE:.3f", "rmse": "RMSE:.2f", "crps": "CRPS:.2f", "coverage_90": "90% pixels:.2f",
-    "coverage_90_4x4": "4x4:.2f", "coverage_90_16x16": "16x16:.2f", "coverage_90_32x32": "32x32:.2f",
+    "coverage_90_4x4": "4x4:.2f", "coverage_90_16x16": "16x16:.2f",
+    "coverage_90_32x32": "32x32:.2f",
 }  # fmt: skip
 _COST = {"train/seconds": "Training (s):.0f", "model/parameters": "Parameters:,.0f"}
 

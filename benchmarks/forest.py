@@ -34,7 +34,10 @@ def features(site: data.Site) -> np.ndarray:
     valid, image = np.isfinite(site.image[..., :1]).astype(np.float32), np.nan_to_num(site.image)
 
     def local_mean(size: int) -> np.ndarray:
-        total, count = (scipy.ndimage.uniform_filter(v, size, mode="constant", axes=(0, 1)) for v in (image, valid))
+        total, count = (
+            scipy.ndimage.uniform_filter(v, size, mode="constant", axes=(0, 1))
+            for v in (image, valid)
+        )
         return np.asarray(total / np.maximum(count, 1e-6))
 
     return np.concatenate([image, local_mean(3), local_mean(9)], axis=-1)
@@ -45,7 +48,9 @@ def measure(dataset: data.Dataset, seed: int) -> dict[str, float]:
     x = np.concatenate([features(site)[np.isfinite(site.label)] for site in sites])
     y = np.concatenate([site.label[np.isfinite(site.label)] for site in sites])
     chosen, started = rng.permutation(len(y))[:_MOST_PIXELS], time.monotonic()
-    forest = RandomForestQuantileRegressor(100, min_samples_leaf=5, max_features=1 / 3, n_jobs=-1, random_state=seed)
+    forest = RandomForestQuantileRegressor(
+        100, min_samples_leaf=5, max_features=1 / 3, n_jobs=-1, random_state=seed
+    )
     forest.fit(x[chosen], y[chosen])
     metrics = {"train/seconds": time.monotonic() - started}
     levels = list((np.arange(_SAMPLES) + 1) / (_SAMPLES + 1))
@@ -73,7 +78,11 @@ def main(options: ForestOptions) -> None:
     with run_folder.open_run("quantile forest", options, dataset.fingerprint()) as run:
         if not (run.path / "metrics.json").exists():
             outputs.write_json(run.path / "metrics.json", measure(dataset, options.seed))
-    print(compare.table([compare.Result.read(Path(path)) for path in (run.path, *options.runs)]))
+    print(
+        compare.table(
+            [compare.Result.read(Path(path)) for path in (options.output_dir, *options.runs)]
+        )
+    )
 
 
 if __name__ == "__main__":

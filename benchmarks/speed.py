@@ -58,7 +58,11 @@ def process(module: str, *arguments: str) -> float:
 
 
 def _paper_gan(bands: int) -> Cwgan:
-    flags = [f"--flagfile={_ROOT}/biomass/configs/paper_cwgan.cfg", "--data_dir=-", "--output_dir=-"]
+    flags = [
+        f"--flagfile={_ROOT}/biomass/configs/paper_cwgan.cfg",
+        "--data_dir=-",
+        "--output_dir=-",
+    ]
     options = cli.parse(CwganOptions(), flags)
     scaling = Scaling(np.zeros(bands, np.float32), np.ones(bands, np.float32), False, 1.0)
     return Cwgan(PaperGenerator(options, scaling), options)
@@ -83,7 +87,11 @@ def biomass_rows(options: SpeedOptions, scratch: Path) -> Iterator[Row]:
     one_pass = seconds(lambda: network([x, x[..., :1]]), 3)
     flags = [f"--model_dir={options.biomass_run}", f"--input={','.join(options.biomass_input)}"]
     ours = process("biomass.predict", *flags, f"--output_dir={scratch}/map")
-    yield f"500 samples of {height}x{width} pixels (baseline: 500 times one pass)", 500 * one_pass, ours
+    yield (
+        f"500 samples of {height}x{width} pixels (baseline: 500 times one pass)",
+        500 * one_pass,
+        ours,
+    )
 
 
 def _tiny_wide_resnet(scratch: Path) -> Path:
@@ -109,14 +117,19 @@ def land_use_rows(options: SpeedOptions, scratch: Path) -> Iterator[Row]:
     yield compare("64 chips, the default export", export.locate(options.land_use_run), chips)
 
     run = scratch / "short"
-    process("eurosat.sngp", f"--flagfile={options.land_use_run}/flags.cfg", "--train_epochs=2", f"--output_dir={run}")
+    process(
+        "eurosat.sngp",
+        f"--flagfile={options.land_use_run}/flags.cfg",
+        "--train_epochs=2",
+        f"--output_dir={run}",
+    )
     metrics = json.loads((run / "metrics.json").read_text())
     names = (run / "split" / "train.txt").read_text().split()
     classes = export.read_card(export.locate(run), "eurosat")["classes"]
     steps = _PAPER_STEPS_PER_CHIP * sum(name.split("/")[0] in classes for name in names)
     step = stock.train_step(network)
     one_step = seconds(lambda: step(chips / 255, tf.zeros(64, tf.int32)), 10)
-    title = f"Training: the paper's steps times one step, against 2 epochs ({metrics['test/accuracy']:.1%})"
+    title = f"The paper's steps times one step, against 2 epochs ({metrics['test/accuracy']:.1%})"
     yield title, steps * one_step, metrics["train/seconds"]
 
 
@@ -129,7 +142,10 @@ def main(options: SpeedOptions) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for rows in (biomass_rows, land_use_rows):
             for title, baseline, ours in rows(options, Path(scratch)):
-                print(f"| {title} | {baseline:.3g} | {ours:.3g} | {baseline / ours:.1f}x |", flush=True)
+                print(
+                    f"| {title} | {baseline:.3g} | {ours:.3g} | {baseline / ours:.1f}x |",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":

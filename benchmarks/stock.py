@@ -8,7 +8,15 @@ from eurosat.core import networks
 
 class _StockLayers:
     def conv(
-        self, x: Any, filters: int, size: int, stride: int = 1, *, norm: bool = True, relu: bool = True, name: str = ""
+        self,
+        x: Any,
+        filters: int,
+        size: int,
+        stride: int = 1,
+        *,
+        norm: bool = True,
+        relu: bool = True,
+        name: str = "",
     ) -> Any:
         convolution = keras.layers.Conv2D(filters, size, stride, "same", use_bias=False)
         x = ed.layers.SpectralNormalizationConv2D(convolution, norm_multiplier=6.0)(x)
@@ -25,7 +33,11 @@ def wide_resnet_sngp(classes: int = 8) -> Any:
     images = keras.Input((64, 64, 3))
     features = tf.reduce_mean(networks.wide_resnet(_StockLayers(), images, 0), axis=(1, 2))
     head = ed.layers.RandomFeatureGaussianProcess(
-        classes, normalize_input=False, scale_random_features=False, gp_cov_momentum=-1, gp_cov_ridge_penalty=1.0
+        classes,
+        normalize_input=False,
+        scale_random_features=False,
+        gp_cov_momentum=-1,
+        gp_cov_ridge_penalty=1.0,
     )
     return keras.Model(images, head(features))
 

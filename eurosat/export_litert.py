@@ -28,7 +28,9 @@ def main(options: LiteRtOptions) -> None:
         converter = tf.lite.TFLiteConverter.from_saved_model(str(model.path), ["serving_default"])
         with silenced():
             (work / output.name).write_bytes(converter.convert())
-    print(f"{output}: {output.stat().st_size / 1e6:.1f} MB, for classes {', '.join(model.classes)}.")
+    print(
+        f"{output}: {output.stat().st_size / 1e6:.1f} MB, for classes {', '.join(model.classes)}."
+    )
 
 
 if __name__ == "__main__":

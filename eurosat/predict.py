@@ -20,7 +20,8 @@ from eurosat.core.model import LandUseModel
 
 CHIP_OUTPUTS = ("predictions.csv",)
 SCENE_OUTPUTS = (
-    "classes.tif", "classes.tif.aux.xml", "confidence.tif", "ood_score.tif", "areas.csv", "preview.png"
+    "classes.tif", "classes.tif.aux.xml", "confidence.tif", "ood_score.tif",
+    "areas.csv", "preview.png"
 )  # fmt: skip
 
 

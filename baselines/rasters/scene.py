@@ -140,7 +140,7 @@ class Scene:
         for index, stack in dates.items():
             several = len(stack) > 1
             band = percentile_of_dates(np.stack(stack), self.percentile) if several else stack[0]
-            image[*target, index] = band
+            image[target][..., index] = band
         image[~np.isfinite(image).all(axis=-1)] = np.nan
         return image
 

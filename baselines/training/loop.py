@@ -26,6 +26,10 @@ class Trainable(keras.Model):
 
     xla = False
 
+    @property
+    def parameter_count(self) -> int:
+        return sum(math.prod(variable.shape) for variable in self.trainable_variables)
+
     def optimizers(self) -> list[Any]:
         return [self.optimizer]
 
@@ -110,11 +114,11 @@ def _distributed_step(model: Trainable, strategy: Any) -> Callable[..., dict[str
         scalars = strategy.run(own_share, args=(batch,))
         return {name: strategy.reduce("MEAN", value, axis=None) for name, value in scalars.items()}
 
-    return tf.function(step)  # type: ignore[no-any-return]
+    return tf.function(step)
 
 
 def fit(model: Trainable, stage: Stage, run: Run, devices: Devices) -> float:
-    """Trains `model` through `stage`, from its last checkpoint. Returns the seconds it has taken."""
+    """Trains `model` through `stage`, from its last checkpoint. Returns its seconds so far."""
     done = tf.Variable(0, dtype=tf.int64)
     seconds = tf.Variable(0.0, dtype=tf.float64)
     checkpoint = tf.train.Checkpoint(
@@ -151,7 +155,9 @@ def fit(model: Trainable, stage: Stage, run: Run, devices: Devices) -> float:
             )
         reviewing = step + 1 in stage.review_steps
         if reviewing:
-            log = {f"train/{key}": np.mean([row[key] for row in recent]) for key in scalars}
+            log: dict[str, Any] = {
+                f"train/{key}": np.mean([row[key] for row in recent]) for key in scalars
+            }
             log |= {"train/learning_rate": rate, **stage.review(step + 1)}
             summaries.write(run, stage.name, step + 1, log)
             shown = {key: f"{log[key]:.4g}" for key in log if key.startswith("validation/")}

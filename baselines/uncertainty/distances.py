@@ -31,7 +31,8 @@ class FeatureDistances:
         lower = scipy.linalg.cholesky(within + shrinkage * identity, lower=True)
         whitening = scipy.linalg.solve_triangular(lower, identity, lower=True).T
         kept = np.random.default_rng(0).permutation(len(unit))[:_MAX_NEIGHBOURS_KEPT]
-        return cls(*(np.float32(part) for part in (whitening, means @ whitening, unit[kept].T)))  # type: ignore[arg-type]
+        parts = whitening, means @ whitening, unit[kept].T
+        return cls(*(part.astype(np.float32) for part in parts))
 
     def mahalanobis(self, features: Any) -> Any:
         """The squared distance to the nearest class mean, under the pooled covariance."""

@@ -16,7 +16,7 @@ from biomass.core.forecast import LEVELS, SCORES, Forecast
 from biomass.core.noise import Noise
 from biomass.core.regions import Region
 from biomass.core.spatial_error import Blocks
-from biomass.core.training import Ensemble
+from biomass.core.training import Ensemble, HeldOut
 
 _PIECE = 512
 _MOST_PIXELS = 1_500_000
@@ -24,6 +24,7 @@ _MOST_MARGINAL_PIXELS = 100_000
 _SAMPLES = 32
 _FEWEST_BEYOND_A_LEVEL = 30
 _MOST_SCORE = 4.5
+_MEDIAN = len(SCORES) // 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Calibration:
         quantiles = _warp(raw.quantiles, self.scores)
         # At a novelty of 10 the model is lost: anything seen in training is possible here.
         lost = tf.clip_by_value(tf.math.log(novelty + 1e-9) / np.log(10), 0, 1)[..., None]
-        median = tf.nn.relu(quantiles[..., len(SCORES) // 2, None])
+        median = tf.nn.relu(quantiles[..., _MEDIAN, None])
         reach = median + self.fallback[-3] * (SCORES / SCORES[-3])
         reach = tf.clip_by_value(reach, 0.0, tf.maximum(median, self.fallback[-1]))
         outwards = tf.nn.relu((reach - quantiles) * np.sign(SCORES)) * np.sign(SCORES)
@@ -96,11 +97,11 @@ def fit_marginals(quantiles: np.ndarray, truth: np.ndarray, region: np.ndarray) 
         if step >= 6 and supported.sum() >= 3:
             residual = np.quantile(found, LEVELS[supported]) - wanted[supported]
             wanted += np.interp(SCORES, SCORES[supported], residual)
-        scores = forecast.at_scores(scores[None], np.float32(wanted)[None]).numpy()[0]
+        scores = forecast.at_scores(scores[None], wanted.astype(np.float32)[None]).numpy()[0]
     # A bias that the regions do not agree on belongs to them, not to the model. On new ground it
     # is as likely to be reversed, so it widens the distribution instead of moving it.
     slope = (scores[8] - scores[4]) / (SCORES[8] - SCORES[4])
-    shift = float(scores[len(SCORES) // 2])
+    shift = float(scores[_MEDIAN])
     means = [slope * found[region == index].mean() for index in np.unique(region)]
     doubt = np.var(means, ddof=1) / len(means) if len(means) > 1 else np.inf
     local = shift * min(1.0, doubt / max(shift**2, 1e-12))
@@ -149,10 +150,32 @@ def _marginal_scores(ensemble: Ensemble) -> np.ndarray:
     )
 
 
+def _allow_for_mixing(ensemble: Ensemble, scores: np.ndarray) -> np.ndarray:
+    """Narrows `scores` that were fitted to single members, for use in their mixture.
+
+    A member's held-out error includes its own distance from the consensus. The ensemble's error
+    does not, and yet mixing adds that variance to the forecast, so it would count twice too often.
+    """
+    ground = [region for fold in ensemble.held_out for region in fold.regions]
+    everyone = HeldOut(
+        regions.some_pieces(ground, 64, _MOST_MARGINAL_PIXELS), list(range(len(ensemble.weights)))
+    )
+    distances = [np.zeros(1)]
+    together = dataclasses.replace(ensemble, held_out=[everyone])
+    for piece, outputs in _on_held_out(together, lambda result, _: _warp(result.quantiles, scores)):
+        quantiles = np.stack(outputs)[:, np.isfinite(piece.label)]
+        consensus = quantiles[..., _MEDIAN].mean(axis=0)
+        distances.append(_scores_of(quantiles, consensus)[:, consensus > 0].clip(-2, 2).ravel())
+    between = np.mean(np.concatenate(distances) ** 2)
+    narrowed = SCORES * np.sqrt(max(1 - 2 * between, 0.6), dtype=np.float32)
+    return np.asarray(forecast.at_scores(scores[None], narrowed[None])[0])
+
+
 def fit(ensemble: Ensemble, labels: np.ndarray) -> Calibration:
     """Calibrates `ensemble` on its held-out ground. `labels` is a sample of the training labels."""
     scale, scores = np.float32(ensemble.model.scaling.target), _marginal_scores(ensemble)
-
+    if len(ensemble.held_out) > 1:
+        scores = _allow_for_mixing(ensemble, scores)
     samples = max(8, _SAMPLES // len(ensemble.held_out[0].members))
     even = scipy.special.ndtri((np.arange(samples) + 0.5) / samples)
 
@@ -161,7 +184,9 @@ def fit(ensemble: Ensemble, labels: np.ndarray) -> Calibration:
         own = result.sample(source)
         # The constant field has one number a sample, so even spacing removes its sampling noise.
         fields = [*map(source.field, range(len(noise.SCALES))), np.float32(even / even.std())]
-        alone = [forecast.at_scores(result.quantiles, tf.broadcast_to(f, tf.shape(own))) for f in fields]
+        alone = [
+            forecast.at_scores(result.quantiles, tf.broadcast_to(f, tf.shape(own))) for f in fields
+        ]
         return tf.nn.relu(tf.stack([own, *alone], axis=2))
 
     measured = [

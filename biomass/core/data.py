@@ -210,10 +210,7 @@ def load(options: BiomassOptions) -> Dataset:
     default = Target("biomass", "t/ha") if targets == ["lidar"] else Target("target", "")
     target = Target(**manifest["target"]) if manifest else default
     origins = manifest.get("origins", {})
-    originals = [
-        Band(band.name, *origins[band.name], unit=band.unit) if band.name in origins else band
-        for band in bands
-    ]
+    originals = [dataclasses.replace(band, **origins.get(band.name, {})) for band in bands]
     data = Dataset(
         **sites,
         unlabelled=[read(name, paths, None) for name, paths in extra_files.items()],

@@ -46,13 +46,13 @@ def undeclared_fills(values: np.ndarray, subject: object) -> tuple[float, ...]:
     """The negative fill among measured `values`, if any. Refuses what may or may not be fill."""
     highest = values.max(initial=0)
     ordinary = values[(values >= 0) & (values < highest)]
-    if np.float32(highest) in np.float32(_USUAL_FILLS) and ordinary.size:
+    if highest in np.array(_USUAL_FILLS, np.float32) and ordinary.size:
         apart = highest > 1.5 * ordinary.max()
         piled = np.sum(values == highest) > 20 * max(1, np.sum(values == ordinary.max()))
         if apart or piled:
             raise UserError(
                 f"{subject} holds {highest:.0f}, which looks like fill. Pass "
-                f"--label_nodata={highest:.0f} if so, or --label_nodata=none if it is a measurement."
+                f"--label_nodata={highest:.0f} if so, or --label_nodata=none if it is measured."
             )
     # Height models dip just under zero. Those values become 0.
     slack = min(1.0, 0.02 * ordinary.max(initial=0))

@@ -77,13 +77,13 @@ class Noise:
         return tf.reshape(values, [self.height, self.width, -1])
 
     def blend(self, shares: Any) -> Any:
-        """The fields' sum, `[H, W, S]`, where each has the variance in `shares`, `[H, W, FIELDS]`."""
+        """The fields' sum, `[H, W, S]`, each with its variance in `shares`, `[H, W, FIELDS]`."""
         weights = tf.sqrt(shares + 1e-12)
         return tf.add_n([weights[..., i : i + 1] * self.field(i) for i in range(FIELDS)])
 
 
 def blend_for_patches(shares: Any, seed: Any, count: int) -> Any:
-    """As `Noise.blend`, for training: fresh `[N, H, W, count]` noise for a batch of square patches."""
+    """As `Noise.blend`, for training: fresh `[N, H, W, count]` noise for square patches."""
     patches, size = shares.shape[:2]
     start = tf.cast(seed % max(SCALES), tf.int32)
     weights = tf.sqrt(shares + 1e-12)

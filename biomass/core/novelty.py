@@ -16,7 +16,7 @@ from biomass.core.regions import Region
 from biomass.core.training import HeldOut
 
 _RANDOM_FEATURES = 384
-_FLAGGED_SHARE = 0.01  # Of held-out ground.
+_FLAGGED_SHARE = 0.03  # Of held-out ground.
 _MOST_PIXELS = 400_000
 _RIDGE = 1.0
 
@@ -78,7 +78,7 @@ class Novelty:
         return cls(scaling, features, Posterior.fit(total, _RIDGE), threshold)
 
     def __call__(self, image: Any, margin: Any) -> Any:
-        """`[H, W]` inside `margin`. Above 1 is stranger than 99% of held-out ground."""
+        """`[H, W]` inside `margin`. Above 1 is stranger than 97% of held-out ground."""
         values = _descriptors(self.scaling, image)
         shape = tf.shape(values)
         values = values[margin : shape[0] - margin, margin : shape[1] - margin]

@@ -93,7 +93,7 @@ class Parcels:
         shapes = np.append(shapes, shapely.union_all(shapes))
 
         def to_pixels(points: np.ndarray) -> np.ndarray:
-            rows, columns = grid.pixels_of(*points.T, table.crs)
+            rows, columns = grid.pixels_of(points[:, 0], points[:, 1], table.crs)
             return np.column_stack([columns, -rows])
 
         hectares = None if pixel_size else _ground_hectares(shapes, table.crs)
@@ -117,7 +117,7 @@ class Parcels:
         return np.asarray(self._tree.query(shapely.box(*_bounds(window)), predicate="intersects"))
 
     def weights(self, window: Window) -> tuple[np.ndarray, Any]:
-        """The owners that reach into `window`, and their hectares in each of its pixels (sparse)."""
+        """The owners that reach into `window`, and their hectares in its pixels (sparse)."""
         touching = self.touching(window)
         canvas = NumPyRasterSource(np.zeros((window.height, window.width)), *_bounds(window))
         shapes = _Shapes(self.parts[touching])

@@ -53,7 +53,7 @@ class Patches:
             if region.site is site:
                 label[overlap(relative(region.window, window), label.shape)[0]] = np.nan
         if self._options.augment:
-            turns, step = rng.integers(4), rng.choice((1, -1))
+            turns, step = int(rng.integers(4)), rng.choice((1, -1))
             return np.rot90(image[::step], turns), np.rot90(label[::step], turns)
         return image, label
 

@@ -244,6 +244,8 @@ def write(root: Path, done: Preparation, options: PrepareOptions) -> None:
         "target": dataclasses.asdict(done.target),
         "compositing": dataclasses.asdict(options.compositing),
         # How each band is recognised in the user's own files, if they do not name it.
-        "origins": {band.name: [band.source, band.position] for band in done.bands},
+        "origins": {
+            band.name: {"source": band.source, "position": band.position} for band in done.bands
+        },
     }
     formats.write_stamped(root / data.MANIFEST, manifest)

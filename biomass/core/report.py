@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,6 +11,7 @@ from baselines import report
 from baselines.metrics.regression import QCE_LEVELS
 from baselines.rasters.grid import cut
 from baselines.rasters.pictures import as_rgb
+from baselines.rasters.sensors import POLARISATIONS
 from baselines.report import Section
 from biomass.core import regions
 from biomass.core.data import Dataset
@@ -30,7 +32,8 @@ def headline(model: BiomassModel, metrics: dict[str, float]) -> str:
         f"{metrics['test/rmse']:.3g} and CRPS {metrics['test/crps']:.3g} {model.target.unit}"
     ).rstrip() + f" on {metrics['test/count']:,} test pixels."
     if "test/qce" in metrics:
-        text += f" QCE {metrics['test/qce']:.3f}. 90% intervals cover {metrics['test/coverage_90']:.0%} of pixels"
+        text += f" QCE {metrics['test/qce']:.3f}. "
+        text += f"90% intervals cover {metrics['test/coverage_90']:.0%} of pixels"
         blocks = metrics.get("test/coverage_90_16x16")
         text += "." if blocks is None else f" and {blocks:.0%} of 16x16 means."
     return text
@@ -45,8 +48,8 @@ def _maps(model: BiomassModel, data: Dataset) -> Figure:
     )
     values = {"cmap": "YlGn", "vmin": 0, "vmax": top}
     spread = {"cmap": "magma", "vmin": 0}
-    other = next((i for i, b in enumerate(data.bands) if b.source != data.bands[0].source), -1)
-    panels = [
+    other = next((i for i, band in enumerate(data.bands) if band.name.upper() in POLARISATIONS), -1)
+    panels: list[tuple[str, np.ndarray, dict[str, Any]]] = [
         (data.bands[other].name, image[..., other], {"cmap": "gray"}),
         ("Reference", piece.label, values),
         ("Mean", spreads["mean"], values),
@@ -95,12 +98,12 @@ def _calibration(result: Evaluation) -> Figure:
 def write(path: Path, title: str, model: BiomassModel, data: Dataset, result: Evaluation) -> None:
     metrics, target = result.metrics, model.target
 
-    def table(rows: dict[str, str]) -> list[list[object]]:
+    def table(rows: dict[str, str]) -> list[list[Any]]:
         body = [
             [name, *(metrics.get(f"{key}{column}") for column in _COLUMNS)]
             for name, key in rows.items()
         ]
-        return [["", *_COLUMNS.values()], *body]  # type: ignore[list-item]
+        return [["", *_COLUMNS.values()], *body]
 
     classes = {
         k.rsplit("/")[-1].replace("-inf", " and over"): v
@@ -111,7 +114,7 @@ def write(path: Path, title: str, model: BiomassModel, data: Dataset, result: Ev
         Section(
             "Test sites, pooled",
             f"The target is {target.name}, in {target.unit or 'unknown units'}. Served figures "
-            "include calibration; raw ones are the method's own. Bias is the estimate less the label.",
+            "include calibration; raw ones are the method's own. Bias is estimate less label.",
             table({name: f"test/{prefix}" for prefix, name in _VERSIONS.items()}),
         ),
         Section(
@@ -122,7 +125,7 @@ def write(path: Path, title: str, model: BiomassModel, data: Dataset, result: Ev
         ),
         Section(
             "Saturation",
-            "Bias by the true value. Where imagery saturates, the highest values are underestimated.",
+            "Bias by the true value. Where imagery saturates, high values are underestimated.",
             [["True value", *classes], ["Bias", *classes.values()]],
         ),
         Section(

@@ -1,14 +1,14 @@
 """Builds the biomass SavedModel, the same for every method."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from baselines import export
+from baselines import backend, export
 from baselines.backend import tf
 from biomass.core import forecast, unet
 from biomass.core.calibration import Calibration
@@ -24,7 +24,7 @@ def _frozen(model: Member, weights: list[np.ndarray]) -> Callable[[Any, Any], An
     model.network.set_weights(weights)
     specs = [tf.TensorSpec(tensor.shape) for tensor in model.network.inputs]
     traced = tf.function(lambda x, valid: model.network([x, valid])).get_concrete_function(*specs)
-    function = convert_variables_to_constants_v2(traced)
+    function = backend.freeze(traced)
     return lambda x, valid: tf.nest.flatten(function(x, valid))[0]
 
 
@@ -45,31 +45,41 @@ class Sampler:
         top, left = tf.unstack(origin + margin)
         scale, count = self._model.scaling.target, len(self._networks)
         novelty = self._novelty(image, margin)
-        samples, means, places = [], [], []
-        for index, network in enumerate(self._networks):
+
+        def one_member(index: Any, samples: Any, means: Any) -> tuple[Any, Any, Any]:
+            def network(x: Any, valid: Any) -> Any:
+                branches = [functools.partial(branch, x, valid) for branch in self._networks]
+                return tf.switch_case(index, branches)
+
             result = self._model.forecast_window(image, origin, network).cropped([margin] * 4)
-            if calibrated and self._calibration:
-                result = self._calibration.apply(result, novelty)
-            else:
-                result = result.raw()
-            own = tf.where(sample_ids % count == index)[:, 0]
-            source = Noise(seed, tf.gather(sample_ids, own), top, left, height, width)
-            samples.append(
-                tf.cond(
-                    tf.size(own) > 0,
-                    lambda result=result, source=source: result.sample(source, scale),
-                    lambda: tf.zeros([height, width, 0]),
-                )
+            calibration = self._calibration if calibrated else None
+            result = calibration.apply(result, novelty) if calibration else result.raw()
+            own = tf.boolean_mask(sample_ids, sample_ids % count == index)
+            # A member that is not asked draws one spare sample, since an empty draw has no shape.
+            ids = tf.pad(own, [[0, tf.cast(tf.size(own) == 0, tf.int32)]])
+            drawn = result.sample(Noise(seed, ids, top, left, height, width), scale)
+            mean = forecast.mean_of(result.quantiles) * scale
+            return (
+                index + 1,
+                samples.write(index, drawn[..., : tf.size(own)]),
+                means.write(index, mean),
             )
-            means.append(forecast.mean_of(result.quantiles) * scale)
-            places.append(own)
+
+        # A loop, because a copy of the sampler for each member takes seconds longer to load.
+        empty = (tf.TensorArray(tf.float32, count, infer_shape=False) for _ in range(2))
+        _, samples, means = tf.while_loop(lambda index, *_: index < count, one_member, (0, *empty))
         inside = image[margin : margin + height, margin : margin + width]
         gap = tf.where(tf.reduce_all(tf.math.is_finite(inside), axis=-1), 0.0, np.nan)
         return {
-            "samples": tf.concat(samples, axis=-1),
-            "order": tf.concat(places, axis=0),
+            "samples": tf.concat(
+                [tf.ensure_shape(samples.read(i), [None] * 3) for i in range(count)], axis=2
+            ),
+            "order": tf.argsort(sample_ids % count, stable=True),
             "novelty": novelty + gap,
-            "epistemic": tf.math.reduce_std(tf.stack(means), axis=0) + gap,
+            "epistemic": tf.math.reduce_std(
+                tf.ensure_shape(means.stack(), [count, None, None]), axis=0
+            )
+            + gap,
         }
 
     def signatures(self, bands: int) -> dict[str, Any]:
@@ -83,7 +93,7 @@ class Sampler:
             return [tf.TensorSpec((batch, None, None, bands), tf.float32, "image"), *integers]
 
         windows = {
-            calibrated: tf.function(lambda *inputs, c=calibrated: self.window(*inputs, c))
+            calibrated: tf.function(functools.partial(self.window, calibrated=calibrated))
             for calibrated in (True, False)
         }
 
@@ -137,7 +147,7 @@ def save(
             "added_shares": calibration.added_shares.tolist(),
             "checked_side": calibration.checked_side,
         },
-        "parameters": members * sum(int(np.prod(v.shape)) for v in model.network.trainable_variables),
+        "parameters": members * model.parameter_count,
         **about,
     }  # fmt: skip
     warm_up = {

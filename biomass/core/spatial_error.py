@@ -98,4 +98,6 @@ def fit_shares(by_size: Sequence[Blocks]) -> np.ndarray:
 def checked_side(by_size: Sequence[Blocks]) -> int:
     """The largest square, in pixels a side, of which enough were held out."""
     pairs = zip(BLOCK_SIDES, by_size, strict=False)
-    return max((side for side, blocks in pairs if blocks.dense >= _FEWEST_BLOCKS_TO_CHECK), default=1)
+    return max(
+        (side for side, blocks in pairs if blocks.dense >= _FEWEST_BLOCKS_TO_CHECK), default=1
+    )

@@ -150,7 +150,7 @@ class Trainer:
         batches: Callable[[int], Batch],
         options: SnapshotOptions,
     ) -> list[list[np.ndarray]]:
-        """Trains `model` at a constant rate, then in cycles. Returns `member` at each cycle's end."""
+        """Trains `model` at a constant rate, then in cycles. Returns `member` after each."""
         cycles = range(1, options.num_snapshots + 1)
         ends = [options.train_steps + cycle * options.cycle_steps for cycle in cycles]
         score = self._reviewer(member, regions.whole(self.data.validation))

@@ -29,7 +29,9 @@ def _split(outputs: Any) -> tuple[Any, Any]:
     median, spread, gaps, shares = tf.split(outputs, sizes, axis=-1)
     rises = tf.nn.softplus(spread + gaps - 1) + 1e-4
     from_median = (SCORES[None, :] > SCORES[:-1, None]) * 1.0 - (SCORES[:-1, None] < 0)
-    return median + 1 + tf.tensordot(rises, from_median.astype("float32"), 1), tf.nn.softmax(shares + _SHARES_AT_FIRST)
+    return median + 1 + tf.tensordot(rises, from_median.astype("float32"), 1), tf.nn.softmax(
+        shares + _SHARES_AT_FIRST
+    )
 
 
 def _draw(quantiles: Any, shares: Any, seed: Any, count: int) -> Any:
@@ -67,7 +69,9 @@ class FieldGenerator(Member):
 
 
 def train(trainer: Trainer, options: CrpsOptions) -> Ensemble:
-    folds = regions.folds([*trainer.data.training, *trainer.data.validation], options.num_folds)
+    # The validation sites stay together, since they show how far new ground may differ.
+    folds = regions.folds(trainer.data.training, options.num_folds - 1)
+    folds.append(regions.whole(trainer.data.validation))
     weights = []
     for index, fold in enumerate(folds):
         others = [region for other in folds if other is not fold for region in other]

@@ -53,7 +53,7 @@ def _detection(prefix: str, known: Outputs, unseen: Outputs) -> dict[str, float]
 def _under_shift(model: LandUseModel, data: Dataset) -> dict[str, float]:
     chosen = np.random.default_rng(0).permutation(data.known("test"))[:_SHIFTED_CHIPS]
     chips, labels = np.asarray(data.images[chosen]), data.labels[chosen]
-    metrics = {}
+    metrics: dict[str, float] = {}
     cases = [(kind, severity) for kind in shifts.SHIFTS for severity in shifts.SEVERITIES]
     for kind, severity in [("none", 0), *cases]:
         outputs = model.predict(

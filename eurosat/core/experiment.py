@@ -28,7 +28,7 @@ def _train_and_export(
             options, dataset, backbone, weights, index, run, hardware
         )
         seconds += spent
-        parameters += sum(int(np.prod(v.shape)) for v in classifier.network.trainable_variables)
+        parameters += classifier.parameter_count
         if run.is_chief:
             members.append(serving.Member(classifier, backbone, dataset))
     if run.is_chief:
@@ -62,7 +62,8 @@ def run(method: str, options: LandUseOptions) -> None:
         counts = (len(dataset.known(part)) for part in splits.PARTS)
         print(
             "{:,} training, {:,} validation and {:,} test chips".format(*counts),
-            f"of {len(dataset.classes)} classes, in bands {', '.join(b.name for b in dataset.bands)}.",
+            f"of {len(dataset.classes)} classes,",
+            f"in bands {', '.join(band.name for band in dataset.bands)}.",
         )
         splits.save(opened.write_path / "split", dataset.names, dataset.parts)
         if not opened.saved_model.exists():

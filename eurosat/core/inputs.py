@@ -56,7 +56,7 @@ def check_ranges(bands: Sequence[Band], layers: Sequence[Layer], pixels: np.ndar
     if pixels.max() <= 255:
         raise UserError(
             f"Band {bands[0].name} runs from {pixels[:, 0].min():.4g} to {pixels[:, 0].max():.4g}, "
-            f"but is not 8-bit, and so is read as {sensors.SENTINEL2_UNIT} ({reflectance[0].low:.4g}"
+            f"but is not 8-bit, so it is read as {sensors.SENTINEL2_UNIT} ({reflectance[0].low:.4g}"
             f" to {reflectance[0].high:.4g} in training). Save pictures as uint8."
         )
     return warning
@@ -78,7 +78,9 @@ def resize(image: np.ndarray) -> np.ndarray:
         return image
     planes = (Image.fromarray(plane) for plane in np.moveaxis(image, -1, 0).astype(np.float32))
     size = (CHIP_SIZE, CHIP_SIZE)
-    return np.stack([plane.resize(size, Image.Resampling.BILINEAR) for plane in planes], axis=-1)
+    return np.stack(
+        [np.asarray(plane.resize(size, Image.Resampling.BILINEAR)) for plane in planes], axis=-1
+    )
 
 
 def select(chip: Chip, bands: Sequence[Band]) -> Chip:

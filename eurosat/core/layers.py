@@ -22,7 +22,7 @@ class Unit:
 
     def folded(self) -> tuple[np.ndarray, np.ndarray]:
         """The unit as a kernel (or a gain for each channel) and a bias."""
-        weight = self.convolution.get_weights()[0] if self.convolution else np.float32(1)
+        weight = self.convolution.get_weights()[0] if self.convolution else np.ones(1, np.float32)
         if not self.norm:
             return weight, np.zeros(weight.shape[-1], np.float32)
         gamma, beta, mean, variance = self.norm.get_weights()

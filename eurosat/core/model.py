@@ -35,7 +35,7 @@ class LandUseModel:
     def predict(
         self, chips: Iterable[np.ndarray], signature: str = "serving_default"
     ) -> dict[str, np.ndarray]:
-        """The signature's outputs for one or more `[64, 64, bands]` chips, read as they are needed."""
+        """The signature's outputs for one or more `[64, 64, bands]` chips, read lazily."""
         function = export.signature(self.path, signature)
         results, waiting = [], []
         for chip in chips:

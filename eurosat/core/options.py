@@ -71,7 +71,9 @@ class LandUseOptions(TrainingOptions):
     gp_scale: float = option(0.25, "The GP's squared length scale; 1 is a length of 20.", low=1e-6)
     gp_bias: float = option(0.0, "The GP's output bias.")
     gp_mean_field_factor: float | None = option(
-        None, "Fixes the calibration at this factor. Default: it and a temperature are fitted.", low=0
+        None,
+        "Fixes the calibration at this factor. Default: it and a temperature are fitted.",
+        low=0,
     )
     dropout_rate: float = option(0.0, "Share of channels dropped in each block.", low=0, high=0.9)
     num_dropout_samples: int = option(8, "Dropout masks averaged in prediction.", low=1, high=64)

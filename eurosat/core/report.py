@@ -1,6 +1,7 @@
 """The land-use run's `report.html`."""
 
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -38,8 +39,9 @@ def headline(metrics: dict[str, float]) -> str:
 def guarantees(model: LandUseModel) -> str:
     calibration = model.card["calibration"]
     return (
-        f"On chips like the validation set, is_ood flags at most {calibration['false_alarm_rate']:.1%}"
-        f" of known classes, and at least {calibration['set_coverage']:.1%} of prediction sets hold "
+        f"On chips like the validation set, is_ood flags at most "
+        f"{calibration['false_alarm_rate']:.1%} of known classes, and at least "
+        f"{calibration['set_coverage']:.1%} of prediction sets hold "
         "the true class. These are the rates that the number of validation chips supports."
     )
 
@@ -100,8 +102,8 @@ def _detection(result: Evaluation, threshold: float) -> Section:
     ]
     return Section(
         "Spotting the held-out classes",
-        f"Held-out chips are the positives, {result.metrics['ood/positive_share']:.1%} of all, which "
-        "is also the AUPR of guessing. The plots follow Figure 3 of Koller et al. (2023).",
+        f"Held-out chips are the positives, {result.metrics['ood/positive_share']:.1%} of all, "
+        "which is also the AUPR of guessing. The plots follow Figure 3 of Koller et al. (2023).",
         [["Score", "AUROC", "AUPR", "FPR at 95% TPR"], *rows],
         figure,
     )
@@ -140,7 +142,7 @@ def write(path: Path, title: str, model: LandUseModel, data: Dataset, result: Ev
         "brier": "Brier",
         "ece": "ECE",
     }
-    table = [
+    table: list[list[Any]] = [
         ["", *names.values()],
         ["Calibrated", *(metrics[f"test/{key}"] for key in names)],
         ["Raw", *(metrics[f"test/raw_{key}"] for key in names)],
@@ -166,7 +168,7 @@ def write(path: Path, title: str, model: LandUseModel, data: Dataset, result: Ev
         *([_detection(result, threshold)] if result.unseen else []),
         Section(
             "Under simulated shift",
-            "A sample of test chips, degraded. Silently wrong chips are misclassified and not flagged.",
+            "A sample of test chips, degraded. Silently wrong means misclassified and not flagged.",
             figure=_shift(metrics),
         ),
         Section(

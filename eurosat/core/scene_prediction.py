@@ -32,7 +32,7 @@ class _Job:
     convert: bool
 
     def _starts(self, first: int, count: int, limit: int) -> np.ndarray:
-        """Where the windows of cells begin. At the scene's edge they move inwards, to stay whole."""
+        """Where the windows of cells begin. At the scene's edge they move inwards."""
         centred = np.arange(first, first + count) * self.stride - (CHIP_SIZE - self.stride) // 2
         return np.asarray(centred.clip(0, limit - CHIP_SIZE))
 
@@ -121,8 +121,8 @@ def map_scene(
     names = {**dict(enumerate(model.classes, start=1)), UNKNOWN: "unknown"}
     metres = scene.grid.pixel_metres()
     resolution = (
-        f"Cells are {stride * (metres or 1):,.0f} {'m' if metres else 'pixels'} a side, and each is "
-        f"judged from the window of {CHIP_SIZE * (metres or 1):,.0f} around it."
+        f"Cells are {stride * (metres or 1):,.0f} {'m' if metres else 'pixels'} a side, and "
+        f"each is judged from the window of {CHIP_SIZE * (metres or 1):,.0f} around it."
     )
     tags = {"RESOLUTION": resolution, **{f"CLASS_{code}": name for code, name in names.items()}}
     counts, areas = np.zeros(256, int), np.zeros(256) if metres else np.full(256, np.nan)

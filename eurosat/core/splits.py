@@ -52,7 +52,7 @@ def _lines(folder: Path, part: str) -> list[str]:
 
 def from_lists(folder: Path, names: Sequence[str]) -> np.ndarray:
     """Reads a split whose lines are file names, with as many folders in front as needed."""
-    by_stem = collections.defaultdict(dict)  # type: ignore[var-annotated]
+    by_stem: dict[str, dict[int, tuple[str, ...]]] = collections.defaultdict(dict)
     for index, name in enumerate(names):
         key = _key(name)
         by_stem[key[-1]][index] = key
@@ -87,5 +87,5 @@ def from_lists(folder: Path, names: Sequence[str]) -> np.ndarray:
 def save(folder: Path, names: Sequence[str], parts: np.ndarray) -> None:
     folder.mkdir(exist_ok=True)
     for part in PARTS:
-        lines = (f"{names[index]}\n" for index in np.flatnonzero(parts == part))
+        lines = (f"{names[index]}\n" for index in np.flatnonzero(parts == part).tolist())
         outputs.write_text(folder / f"{part}.txt", "".join(lines))

@@ -1,4 +1,4 @@
-"""Synthetic chips for the demo and the tests. They imitate land cover, and are no satellite data."""
+"""Synthetic chips for the demo and the tests. They only imitate land cover."""
 
 from pathlib import Path
 

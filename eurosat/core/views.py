@@ -19,7 +19,9 @@ def augment(images: np.ndarray, kind: str, rng: np.random.Generator) -> np.ndarr
     padded = np.pad(images, margins, "reflect" if turning else "constant")
     result = np.empty_like(images)
     for index, (top, left) in enumerate(rng.integers(2 * _SHIFT + 1, size=(len(images), 2))):
-        rows, columns, transposed = SYMMETRIES[rng.integers(8)] if turning else (0, rng.integers(2), 0)
+        rows, columns, transposed = (
+            SYMMETRIES[rng.integers(8)] if turning else (0, rng.integers(2), 0)
+        )
         crop = padded[index, top : top + CHIP_SIZE, left : left + CHIP_SIZE]
         crop = crop[:: 1 - 2 * rows, :: 1 - 2 * columns]
         result[index] = crop.swapaxes(0, 1) if transposed else crop

@@ -32,7 +32,9 @@ TINY_BIOMASS = {"width": 4, "depth": 1, "patch_size": 16, "batch_size": 4, "num_
 
 def weights(checkpoint):
     reader = tf.train.load_checkpoint(str(checkpoint))
-    names = (name for name in reader.get_variable_to_shape_map() if name.startswith(("model", "weights")))
+    names = (
+        name for name in reader.get_variable_to_shape_map() if name.startswith(("model", "weights"))
+    )
     return {name: reader.get_tensor(name) for name in names}
 
 
@@ -47,25 +49,45 @@ def kill_once(command, folder, pattern):
 
 
 def test_land_use_training_resumes_to_the_same_weights(chips, tmp_path):
-    flags = {"data_dir": chips, "train_epochs": 8, "dropout_rate": 0.1, "num_dropout_samples": 1, **TINY_LAND_USE}
+    flags = {
+        "data_dir": chips,
+        "train_epochs": 8,
+        "dropout_rate": 0.1,
+        "num_dropout_samples": 1,
+        **TINY_LAND_USE,
+    }
     run("eurosat/sngp", output_dir=tmp_path / "whole", **flags)
     killed = tmp_path / "killed"
     command = helpers.command("eurosat/sngp", output_dir=killed, checkpoint_seconds=0, **flags)
     kill_once(command, killed, "checkpoints/member_0/ckpt-1?[_.]*")  # While it is being written.
     assert not (killed / "saved_model").exists()
     run("eurosat/sngp", output_dir=killed, **flags)
-    np.testing.assert_equal(*(weights(tmp_path / name / "checkpoints/member_0") for name in ("whole", "killed")))
+    np.testing.assert_equal(
+        *(weights(tmp_path / name / "checkpoints/member_0") for name in ("whole", "killed"))
+    )
 
 
 def test_a_kill_loses_no_snapshot(small_landscapes, tmp_path):
-    flags = {"data_dir": small_landscapes, "train_steps": 4, "cycle_steps": 10, "num_snapshots": 3, "calibrate": False, **TINY_BIOMASS}
+    flags = {
+        "data_dir": small_landscapes,
+        "train_steps": 4,
+        "cycle_steps": 10,
+        "num_snapshots": 3,
+        "calibrate": False,
+        **TINY_BIOMASS,
+    }
     run("biomass/multihead", output_dir=tmp_path / "whole", **flags)
     killed = tmp_path / "killed"
     command = helpers.command("biomass/multihead", output_dir=killed, checkpoint_seconds=0, **flags)
     kill_once(command, killed, "checkpoints/snapshots/24*")
     run("biomass/multihead", output_dir=killed, **flags)
     for step in (14, 24, 34):
-        np.testing.assert_equal(*(weights(tmp_path / name / f"checkpoints/snapshots/{step}") for name in ("whole", "killed")))
+        np.testing.assert_equal(
+            *(
+                weights(tmp_path / name / f"checkpoints/snapshots/{step}")
+                for name in ("whole", "killed")
+            )
+        )
 
 
 class Counter(loop.Trainable):
@@ -95,13 +117,20 @@ def test_a_full_disk_leaves_the_last_good_state(tmp_path, monkeypatch):
             loop.fit(Counter(options), stage, opened, devices.set_up(options))
         model = Counter(options)
         loop.fit(model, stage, opened, devices.set_up(options))
-        with pytest.raises(UserError, match="Another process"), run_folder.open_run("count", options, ""):
+        with (
+            pytest.raises(UserError, match="Another process"),
+            run_folder.open_run("count", options, ""),
+        ):
             pass
     assert float(model.position) == pytest.approx(6, abs=1e-3)
 
 
 def on_two_devices(script, **flags):
-    done = subprocess.run([sys.executable, "-c", TWO_DEVICES, *helpers.command(script, **flags)[1:]], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", TWO_DEVICES, *helpers.command(script, **flags)[1:]],
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stderr[-3000:]
 
 
@@ -112,8 +141,21 @@ def test_two_devices_train_sngp_under_xla_in_mixed_precision(chips, tmp_path):
 
 
 def test_two_devices_train_the_gan_under_xla(small_landscapes, tmp_path):
-    steps = {"pretrain_steps": 80, "train_steps": 0, "cycle_steps": 2, "num_snapshots": 1, "critic_updates": 1}
-    flags = {"use_xla": True, "weight_clip": 0.5, "normalization": "batch", "calibrate": False, **steps, **TINY_BIOMASS}
+    steps = {
+        "pretrain_steps": 80,
+        "train_steps": 0,
+        "cycle_steps": 2,
+        "num_snapshots": 1,
+        "critic_updates": 1,
+    }
+    flags = {
+        "use_xla": True,
+        "weight_clip": 0.5,
+        "normalization": "batch",
+        "calibrate": False,
+        **steps,
+        **TINY_BIOMASS,
+    }
     on_two_devices("biomass/cwgan", data_dir=small_landscapes, output_dir=tmp_path, **flags)
     assert metrics_of(tmp_path)["test/rmse"] < 0.8 * simulator.landscape(4, 40).biomass.std()
 
@@ -125,8 +167,19 @@ def test_two_workers_train_and_only_the_chief_writes(chips, tmp_path):
         cluster = {"worker": [f"127.0.0.1:{s.getsockname()[1]}" for s in (first, second)]}
     workers = [
         subprocess.Popen(
-            helpers.command("eurosat/sngp", data_dir=chips, output_dir=tmp_path / str(index), train_epochs=12, **TINY_LAND_USE),
-            env=os.environ | {"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})},
+            helpers.command(
+                "eurosat/sngp",
+                data_dir=chips,
+                output_dir=tmp_path / str(index),
+                train_epochs=12,
+                **TINY_LAND_USE,
+            ),
+            env=os.environ
+            | {
+                "TF_CONFIG": json.dumps(
+                    {"cluster": cluster, "task": {"type": "worker", "index": index}}
+                )
+            },
         )
         for index in range(2)
     ]
@@ -144,9 +197,16 @@ def test_a_cluster_gives_the_same_map_even_if_a_worker_dies(biomass_run, tmp_pat
     import distributed
 
     simulator.landscape(600, 96).write(tmp_path / "site", "a")
-    flags = {"model_dir": biomass_run, "input": tmp_path / "site", "num_samples": 20, "tile_size": 16}
+    flags = {
+        "model_dir": biomass_run,
+        "input": tmp_path / "site",
+        "num_samples": 20,
+        "tile_size": 16,
+    }
     run("biomass/predict", output_dir=tmp_path / "alone", **flags)
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
         victim, killed = cluster.workers[0].pid, threading.Event()
 
         def kill_after_first_tile():
@@ -156,6 +216,13 @@ def test_a_cluster_gives_the_same_map_even_if_a_worker_dies(biomass_run, tmp_pat
             killed.set()
 
         threading.Thread(target=kill_after_first_tile, daemon=True).start()
-        run("biomass/predict", output_dir=tmp_path / "spread", scheduler=cluster.scheduler_address, **flags)
+        run(
+            "biomass/predict",
+            output_dir=tmp_path / "spread",
+            scheduler=cluster.scheduler_address,
+            **flags,
+        )
     assert killed.is_set()
-    np.testing.assert_allclose(*(read(tmp_path / name / "quantiles.tif") for name in ("alone", "spread")), atol=1e-3)
+    np.testing.assert_allclose(
+        *(read(tmp_path / name / "quantiles.tif") for name in ("alone", "spread")), atol=1e-3
+    )

@@ -214,7 +214,8 @@ def test_damaged_and_absurd_files_are_refused(tmp_path):
     whole = write(tmp_path / "whole.tif", np.random.default_rng(0).random((300, 300))).read_bytes()
     (tmp_path / "empty.tif").touch()
     (tmp_path / "short.tif").write_bytes(whole[: len(whole) // 2])
-    huge = '<VRTDataset rasterXSize="2000000000" rasterYSize="9"><VRTRasterBand band="1"/></VRTDataset>'
+    huge = '<VRTDataset rasterXSize="2000000000" rasterYSize="9">'
+    huge += '<VRTRasterBand band="1"/></VRTDataset>'
     (tmp_path / "huge.vrt").write_text(huge)
     for name, cause in (
         ("empty.tif", "Cannot read"),

@@ -21,7 +21,8 @@ from tensorflow.python.tools import saved_model_cli
 inputs = dict(np.load(sys.argv[2]))
 saved_model_cli._show_inputs_outputs(sys.argv[1], "serve", "serving_default")
 with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-    spec = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1]).signature_def["serving_default"]
+    graph = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1])
+    spec = graph.signature_def["serving_default"]
     feed = {spec.inputs[key].name: value for key, value in inputs.items()}
     outputs = session.run({key: value.name for key, value in spec.outputs.items()}, feed)
 print(json.dumps({key: value.tolist() for key, value in outputs.items()}))

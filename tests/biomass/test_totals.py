@@ -55,8 +55,10 @@ def test_intervals_cover_true_totals_over_many_landscapes(biomass_run):
             sums = regression.block_sums(samples, side), regression.block_sums(land.biomass, side)
             hits.append(regression.score(*sums, np.random.default_rng(0))["covered"].mean())
     assert {side: np.mean(hits) for side, hits in covered.items()} == {
-        8: pytest.approx(0.9, abs=0.04), 32: pytest.approx(0.9, abs=0.06), 64: pytest.approx(0.9, abs=0.07)
-    }  # fmt: skip
+        8: pytest.approx(0.9, abs=0.04),
+        32: pytest.approx(0.9, abs=0.06),
+        64: pytest.approx(0.9, abs=0.07),
+    }
 
 
 @pytest.fixture

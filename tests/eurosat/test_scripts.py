@@ -20,12 +20,14 @@ images = np.float32(np.random.default_rng(0).uniform(0, 255, (3, 64, 64, 3)))
 model = tf.saved_model.load(sys.argv[1])
 serve = model.signatures["serving_default"]
 with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-    spec = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1]).signature_def["serving_default"]
+    graph = tf.compat.v1.saved_model.load(session, ["serve"], sys.argv[1])
+    spec = graph.signature_def["serving_default"]
     old = session.run(spec.outputs["probabilities"].name, {spec.inputs["image"].name: images})
 saved_model_cli._show_inputs_outputs(sys.argv[1], "serve", "serving_default")
 outputs = {key: value.numpy().tolist() for key, value in serve(image=images).items()}
 card = json.loads(model.signatures["metadata"]()["json"].numpy()[0])
-print(json.dumps({"outputs": outputs, "old": old.tolist(), "variables": len(serve.variables), "card": card}))
+variables = len(serve.variables)
+print(json.dumps(dict(outputs=outputs, old=old.tolist(), variables=variables, card=card)))
 """
 
 
