@@ -24,7 +24,7 @@ def arguments(flags):
 
 def run(script, *positional, **flags):
     """Runs a script in this process, which saves loading TensorFlow again."""
-    with mock.patch.object(sys, "argv", [script, *map(str, positional), *arguments(flags)]):
+    with mock.patch.object(sys, "argv", [str(script), *map(str, positional), *arguments(flags)]):
         runpy.run_path(str(ROOT / f"{script}.py"), run_name="__main__")
 
 

@@ -19,6 +19,7 @@ def _train_and_export(
 ) -> None:
     from baselines.training import devices
     from eurosat.core import serving, training
+    from eurosat.core.member import Member
 
     hardware = devices.set_up(options)
     backbone = training.backbone_for(options, dataset, weights)
@@ -30,7 +31,7 @@ def _train_and_export(
         seconds += spent
         parameters += classifier.parameter_count
         if run.is_chief:
-            members.append(serving.Member(classifier, backbone, dataset))
+            members.append(Member(classifier, backbone, dataset))
     if run.is_chief:
         about = {"method": method, "train_seconds": seconds, "parameters": parameters}
         serving.save(run.saved_model, members, dataset, options, about)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,82 +10,14 @@ import numpy as np
 
 from baselines import export
 from baselines.backend import tf
-from baselines.uncertainty import conformal, gaussian_process
-from baselines.uncertainty.distances import FeatureDistances
-from baselines.uncertainty.gaussian_process import Posterior, RandomFeatures
+from baselines.uncertainty import conformal
 from baselines.uncertainty.temperature import Scaling, mean_field
 from eurosat.core.chip_files import CHIP_SIZE
-from eurosat.core.classifier import Backbone, Classifier
 from eurosat.core.data import Dataset
-from eurosat.core.layers import FoldedLayers
-from eurosat.core.model import BATCH
+from eurosat.core.member import Member, batches
 from eurosat.core.options import LandUseOptions
-from eurosat.core.views import SYMMETRIES
 
-_RIDGE = 1.0
 _UNCERTAINTY_BASELINES_FACTOR = 20.0
-
-
-def _batches(images: np.ndarray, chosen: np.ndarray) -> Iterator[np.ndarray]:
-    for start in range(0, len(chosen), BATCH):
-        yield np.asarray(images[chosen[start : start + BATCH]], np.float32)
-
-
-def _view(images: Any, index: int) -> Any:
-    rows, columns, transposed = SYMMETRIES[index]
-    if rows or columns:
-        images = tf.reverse(images, [1] * rows + [2] * columns)
-    return tf.transpose(images, [0, 2, 1, 3]) if transposed else images
-
-
-class Member:
-    """A trained classifier as constants, with what one exact pass over the training chips adds."""
-
-    def __init__(self, classifier: Classifier, backbone: Backbone, data: Dataset) -> None:
-        self._backbone, self._options = backbone, classifier.options
-        self._folded = [unit.folded() for unit in classifier.units]
-        train = data.known("train")
-        embed = tf.function(lambda images: self.embed(images, None), reduce_retracing=True)
-        features = [embed(batch) for batch in _batches(data.images, train)]
-        self.distances = FeatureDistances.fit(np.concatenate(features), data.labels[train])
-        self.random_features: RandomFeatures | None = None
-        if self._options.use_gp_layer:
-            head = classifier.head
-            self.random_features = RandomFeatures.of_layer(head)
-            self._kernel, self._bias = (
-                head._gp_output_layer.kernel.numpy(),
-                head._gp_output_bias.numpy(),
-            )
-            gram = gaussian_process.gram(map(self.random_features, features))
-            self.posterior = Posterior.fit(gram, _RIDGE)
-        else:
-            self._kernel, self._bias = classifier.head.get_weights()
-        self._typical = float(np.median(np.concatenate([self._distance(f) for f in features])))
-
-    def embed(self, images: Any, mask: int | None) -> Any:
-        rate = 0.0 if mask is None else self._options.dropout_rate
-        return self._backbone(FoldedLayers(self._folded, rate, mask or 0), images)
-
-    def _distance(self, features: Any) -> Any:
-        if self.random_features:
-            return self.posterior.variance(self.random_features(features))
-        return self.distances.mahalanobis(features)
-
-    def passes(self, images: Any) -> Iterator[dict[str, Any]]:
-        """The outputs for each view or dropout mask. A graph keeps only those that it uses."""
-        options = self._options
-        masks = options.num_dropout_samples if options.dropout_rate else 1
-        for index in range(max(options.num_views, masks)):
-            features = self.embed(_view(images, index % options.num_views), index % masks)
-            hidden = self.random_features(features) if self.random_features else features
-            distance = self._distance(features)
-            yield {
-                "logits": tf.matmul(hidden, self._kernel) + self._bias,
-                "variance": distance if self.random_features else tf.zeros_like(features[:, 0]),
-                "relative_distance": distance / max(self._typical, 1e-12),
-                "mahalanobis": self.distances.mahalanobis(features),
-                "knn": self.distances.nearest_neighbour(features),
-            }
 
 
 def _all_passes(members: Sequence[Member], images: Any) -> dict[str, Any]:
@@ -99,14 +31,7 @@ def dempster_shafer(logits: Any) -> Any:
 
 
 def _ood_score(passes: dict[str, Any]) -> Any:
-    """Dempster-Shafer on logits that shrink with the distance from the training chips.
-
-    It holds nothing fitted on validation chips, so they can set its conformal threshold.
-    """
-    logits = tf.reduce_mean(passes["logits"], axis=0)
-    logits -= tf.reduce_mean(logits, axis=-1, keepdims=True)
-    distance = tf.reduce_mean(passes["relative_distance"], axis=0)
-    return dempster_shafer(mean_field(logits, distance, 1.0))
+    return tf.reduce_mean(passes["ood_score"], axis=0)
 
 
 def _raw_probabilities(passes: dict[str, Any]) -> Any:
@@ -149,8 +74,8 @@ class Calibration:
         chosen = data.known("val")
         labels = data.labels[chosen]
         forward = tf.function(lambda images: _all_passes(members, images), reduce_retracing=True)
-        batches = [forward(batch) for batch in _batches(data.images, chosen)]
-        passes = {key: np.concatenate([b[key] for b in batches], axis=1) for key in batches[0]}
+        results = [forward(batch) for batch in batches(data.images, chosen)]
+        passes = {key: np.concatenate([b[key] for b in results], axis=1) for key in results[0]}
         if options.gp_mean_field_factor is None:
             scaling = Scaling.fit(passes["logits"], passes["variance"], labels)
         else:

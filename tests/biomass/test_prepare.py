@@ -9,7 +9,7 @@ from baselines.errors import UserError
 from biomass.core import data, simulator
 from biomass.core.options import CrpsOptions
 from biomass.core.points import Points, PointSettings
-from tests.helpers import SHARED, UTM, metrics_of, needs_real_data, read, refusal, run, write
+from tests.helpers import UTM, metrics_of, refusal, run, write
 
 LAND = simulator.landscape(0, 96)
 SHOTS = """lon,lat,agbd,l4_quality_flag,sensitivity
@@ -147,29 +147,3 @@ def test_sparse_plots_train_calibrate_and_evaluate(imagery, tmp_path):
     metrics = metrics_of(tmp_path / "run")
     assert metrics["test/rmse"] < 0.7 * LAND.biomass.std() and metrics["test/coverage_90"] > 0.78
     assert "test/coverage_90_4x4" not in metrics
-
-
-@needs_real_data
-def test_foster_goes_from_its_files_to_a_height_map(tmp_path):
-    folder = SHARED / "foster"
-    target = {"target_name": "height", "target_unit": "m"}
-    run(
-        "biomass/prepare",
-        input=folder,
-        labels=folder / "ALS_metrics_p95.tif",
-        output_dir=tmp_path / "data",
-        **target,
-    )
-    flags = {"width": 8, "depth": 1, "num_folds": 2, "train_steps": 100, "num_eval_samples": 40}
-    run("biomass/crps", data_dir=tmp_path / "data", output_dir=tmp_path / "run", **flags)
-    run(
-        "biomass/predict",
-        model_dir=tmp_path / "run",
-        input=folder,
-        output_dir=tmp_path / "map",
-        num_samples=40,
-    )
-    lower, _, median, _, upper = read(tmp_path / "map" / "quantiles.tif")
-    assert (
-        median.shape == (133, 134) and 12 < median.mean() < 26 and 5 < np.mean(upper - lower) < 30
-    )

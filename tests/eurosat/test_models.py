@@ -12,6 +12,7 @@ from baselines.training import devices, run_folder
 from eurosat.core import data, pretrained, serving, training
 from eurosat.core.classifier import Backbone, Classifier
 from eurosat.core.layers import FoldedLayers
+from eurosat.core.member import Member
 from eurosat.core.options import LandUseOptions
 from tests.helpers import ROOT
 
@@ -50,7 +51,7 @@ def test_the_export_matches_the_trained_model_and_keeps_the_bound(chips, tmp_pat
     spine = training.backbone_for(options, dataset, {})
     with run_folder.open_run("sngp", options, "") as run:
         model, _ = training.train(options, dataset, spine, {}, 0, run, devices.set_up(options))
-        serving.save(run.saved_model, [serving.Member(model, spine, dataset)], dataset, options, {})
+        serving.save(run.saved_model, [Member(model, spine, dataset)], dataset, options, {})
     images = np.float32(dataset.images[::10])
     served = export.signature(run.saved_model, "scores")(image=images)
     trained = tf.nn.softmax(model.network([images, np.zeros(len(images), np.int32)]))

@@ -1,0 +1,82 @@
+"""Runs the docs' commands and code, with training cut short."""
+
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from biomass.core import simulator
+from tests.helpers import ROOT, SHARED, metrics_of, needs_real_data, read, run
+
+SHORTER = {
+    "eurosat/sngp": ["--train_epochs=8", "--width=16", "--gp_hidden_dim=128"],
+    "biomass/crps": [
+        "--train_steps=100",
+        "--num_folds=2",
+        "--width=8",
+        "--depth=1",
+        "--num_eval_samples=40",
+    ],
+    "biomass/predict": ["--num_samples=40"],
+    "biomass/totals": ["--num_samples=40"],
+}
+
+
+def blocks(page, language):
+    found = re.findall(r"```(\w*)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    return [body for kind, body in found if kind == language]
+
+
+def follow(*shell_blocks):
+    for line in "".join(shell_blocks).replace("\\\n", "").splitlines():
+        _, path, *flags = shlex.split(line)
+        script = path.removesuffix(".py")
+        run(script, *flags, *SHORTER.get(script, []))
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_land_use_walk_through():
+    follow(*blocks("walkthrough-land-use.md", "sh"))
+    areas = pd.read_csv("example/map/areas.csv").set_index("class")["share"]
+    assert areas["Crop"] > 0.1 and areas["Forest"] > 0.1 and areas["unknown"] > 0.05
+
+
+def test_the_biomass_walk_through():
+    follow(*blocks("walkthrough-biomass.md", "sh"))
+    ridge = pd.read_csv("example/totals.csv").set_index("parcel").loc["Ridge"]
+    truth = simulator.landscape(100, 192).biomass[20:50, 60:120].sum() * 0.09
+    assert ridge["biomass_t"] == pytest.approx(truth, rel=0.15)
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("index", "folder", "result", "typical"),
+    [(0, "foster", "height", (12, 26)), (1, "sparse_gedi", "gedi", (2, 10))],
+)
+def test_the_public_samples_take_three_commands(index, folder, result, typical, tmp_path):
+    for path in (SHARED / folder).iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    follow(blocks("walkthrough-biomass.md", "")[index])
+    lower, _, median, _, upper = read(f"{result}/map/quantiles.tif")
+    assert typical[0] < np.nanmean(median) < typical[1] and np.nanmin(upper - lower) > 0
+    assert metrics_of(tmp_path / result / "run")["test/coverage_90"] > 0.7
+
+
+def test_a_new_method_is_one_file(small_landscapes, tmp_path, monkeypatch):
+    (tmp_path / "median.py").write_text(blocks("extending.md", "python")[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    run(
+        tmp_path / "median",
+        data_dir=small_landscapes,
+        output_dir="run",
+        train_steps=80,
+        width=8,
+        depth=1,
+    )
+    assert metrics_of(tmp_path / "run")["test/rmse"] < 70
