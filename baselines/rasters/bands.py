@@ -1,6 +1,7 @@
 """What a model knows about its bands, and the check of new imagery against that."""
 
 import dataclasses
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,15 +48,24 @@ def with_ranges(bands: Sequence[Band], pixels: np.ndarray) -> list[Band]:
     ]
 
 
-def _unit_fault(known: Band, found: Band) -> bool:
-    """Whether the ranges differ by more than any ground cover, cloud or lake could explain."""
-    if known.high == known.low:
-        return False
+def _size_ratio(known: Band, found: Band) -> float:
+    """How many times larger the found values are. 1 if either side says nothing."""
     size, found_size = (max(abs(band.low), abs(band.high)) for band in (known, found))
-    decibels_for_linear = known.low >= 0 and found.high < 0 and found.low < -known.high
-    linear_for_decibels = known.median < 0 and known.high < abs(known.median) and found.low >= 0
-    too_small = 0 < found_size < size / 100 and found.high < known.median / 100
-    return decibels_for_linear or linear_for_decibels or too_small or found_size > 50 * size
+    return found_size / size if known.high > known.low and found_size else 1.0
+
+
+def _in_other_units(known: Band, found: Band, typical_ratio: float) -> bool:
+    """Whether the ranges differ by more than any ground cover could explain.
+
+    Water is nearly black in some bands and cirrus very bright in one, so a moderate difference
+    counts only if it is also the `typical_ratio` among the bands of that source.
+    """
+    ratio = _size_ratio(known, found)
+    decibels_for_linear = 0 <= known.low < known.high and found.high < 0 and found.low < -known.high
+    linear_for_decibels = known.median < -5 and found.low >= 0 and found.median < 1
+    alone = ratio > 1000 or (ratio < 1e-3 and not float(found.median).is_integer())
+    together = min(ratio, typical_ratio) > 50 or max(ratio, typical_ratio) < 0.01
+    return decibels_for_linear or linear_for_decibels or alone or together
 
 
 def compare(known: Sequence[Band], pixels: np.ndarray) -> str:
@@ -63,12 +73,9 @@ def compare(known: Sequence[Band], pixels: np.ndarray) -> str:
     if not len(pixels):
         return ""
     pairs = list(zip(known, with_ranges(known, pixels), strict=True))
-    faults = [(band, found) for band, found in pairs if _unit_fault(band, found)]
-    # Water is nearly black in a few bands, so dimness means other units only if a source shares it.
-    for band, found in faults:
-        kin = [other for other, _ in pairs if other.source == band.source]
-        dim = 0 <= found.low <= found.high < band.median
-        if not dim or 2 * sum(other in kin for other, _ in faults) > len(kin):
+    for band, found in pairs:
+        ratios = [_size_ratio(*pair) for pair in pairs if pair[0].source == band.source]
+        if _in_other_units(band, found, statistics.geometric_mean(ratios)):
             raise UserError(
                 f"Band {band.name} runs from {found.low:.4g} to {found.high:.4g}, but the model "
                 f"learnt {band.low:.4g} to {band.high:.4g} {band.unit}".rstrip()

@@ -18,8 +18,9 @@ from baselines.rasters.grid import Grid
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".jp2", ".vrt", ".img")
 MAX_BANDS = 1000
-# No measurement is this large, so such values are fill even when the header does not say so.
+# No measurement has these values, so they are fill even when the header does not say so.
 _FILL_MAGNITUDE = 1e30
+_USUAL_FILLS = (-9999, -32768)
 
 warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
 logging.getLogger("rasterio").setLevel(logging.ERROR)
@@ -129,7 +130,7 @@ def decode(dataset: Any, layers: list[Layer], **reading: Any) -> np.ndarray:
         values: np.ndarray = stored.data.astype(np.float32)
     values[np.ma.getmaskarray(stored) | (np.abs(values) > _FILL_MAGNITUDE)] = np.nan
     for band, layer in zip(values, layers, strict=True):
-        for fill in layer.fills:
+        for fill in (*layer.fills, *_USUAL_FILLS):
             band[band == np.float32(fill)] = np.nan
         if (layer.scale, layer.offset) != (1, 0):
             band[:] = band.astype(np.float64) * layer.scale + layer.offset

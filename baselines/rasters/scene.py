@@ -149,8 +149,8 @@ class Scene:
         windows = list(tiles(self.grid.shape, 256))
         found: list[np.ndarray] = []
         for index in np.random.default_rng(0).permutation(len(windows)):
-            pixels = self.read(windows[index])[::3, ::3].reshape(-1, len(self.bands))
-            found.append(pixels[np.isfinite(pixels[:, 0])])
+            pixels = self.read(windows[index]).reshape(-1, len(self.bands))
+            found.append(pixels[np.isfinite(pixels[:, 0])][::9].copy())
             if sum(map(len, found)) >= enough:
                 break
         if not sum(map(len, found)):

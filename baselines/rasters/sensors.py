@@ -48,6 +48,11 @@ def canonical(name: str) -> str:
     return dict(zip(("RED", "GREEN", "BLUE"), RGB_BANDS, strict=True)).get(upper, upper)
 
 
+def is_reflectance(layer: Layer) -> bool:
+    optical = canonical(layer.name.upper().removeprefix("SR_")) in SENTINEL2_BANDS
+    return optical and layer.dtype != "uint8"
+
+
 def band_in_file_name(path: Path) -> str:
     if palsar := _PALSAR_FILE.match(path.name):
         part = palsar[1].upper()

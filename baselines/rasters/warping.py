@@ -63,6 +63,8 @@ def _read_native(layers: list[Layer], window: Window) -> np.ndarray:
     if all(span.stop > span.start for span in inside):
         window = Window.from_slices(*inside)
         values = files.read_window(layers, window)
+        if len(layers) >= 3 and all(map(sensors.is_reflectance, layers)):
+            values[:, ~values.any(axis=0)] = np.nan  # Nothing on Earth is black in every band.
         if layers[0].quality:
             values[:, _flagged(layers[0].quality, grid.crop(window))] = np.nan
         result[:, *target] = values

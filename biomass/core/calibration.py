@@ -65,6 +65,10 @@ def _warp(quantiles: Any, scores: np.ndarray) -> Any:
     return tf.tensordot(quantiles, matrix, 1)
 
 
+def _stretched(scores: np.ndarray, factor: float) -> np.ndarray:
+    return np.asarray(forecast.at_scores(scores[None], np.float32(factor) * SCORES[None])[0])
+
+
 def _scores_of(quantiles: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """The inverse of `forecast.at_scores`, for one value a pixel."""
     segment = (np.sum(quantiles <= truth[..., None], axis=-1) - 1).clip(0, len(SCORES) - 2)
@@ -167,8 +171,7 @@ def _allow_for_mixing(ensemble: Ensemble, scores: np.ndarray) -> np.ndarray:
         consensus = quantiles[..., _MEDIAN].mean(axis=0)
         distances.append(_scores_of(quantiles, consensus)[:, consensus > 0].clip(-2, 2).ravel())
     between = np.mean(np.concatenate(distances) ** 2)
-    narrowed = SCORES * np.sqrt(max(1 - 2 * between, 0.6), dtype=np.float32)
-    return np.asarray(forecast.at_scores(scores[None], narrowed[None])[0])
+    return _stretched(scores, np.sqrt(max(1 - 2 * between, 0.6)))
 
 
 def fit(ensemble: Ensemble, labels: np.ndarray) -> Calibration:
@@ -190,11 +193,22 @@ def fit(ensemble: Ensemble, labels: np.ndarray) -> Calibration:
         return tf.nn.relu(tf.stack([own, *alone], axis=2))
 
     measured = [
-        spatial_error.measure(np.concatenate(outputs, axis=-1), piece.label / scale)
+        (piece, spatial_error.measure(np.concatenate(outputs, axis=-1), piece.label / scale))
         for piece, outputs in _on_held_out(ensemble, sample_each_way, samples)
     ]
-    by_size = [Blocks.joined(same_size) for same_size in zip(*measured, strict=True)]
-    fallback = np.quantile(labels / scale, LEVELS).astype(np.float32)
+    by_size = [
+        Blocks.joined(same) for same in zip(*(blocks for _, blocks in measured), strict=True)
+    ]
+    shares = spatial_error.fit_shares(by_size)
+    new_sites = [region.site for region in ensemble.held_out[-1].regions]
+    on_new_sites = [
+        (blocks[-1], piece.count()) for piece, blocks in measured if piece.site in new_sites
+    ]
+    missing = spatial_error.missing_regional_share(shares, *zip(*on_new_sites, strict=True))
+    shares[-1] += missing
     return Calibration(
-        scores, spatial_error.fit_shares(by_size), spatial_error.checked_side(by_size), fallback
+        _stretched(scores, np.sqrt(1 + missing)),
+        (shares[1:] / (1 + missing)).astype(np.float32),
+        spatial_error.checked_side(by_size),
+        np.quantile(labels / scale, LEVELS).astype(np.float32),
     )

@@ -12,6 +12,10 @@ from biomass.core.options import BiomassOptions
 # TensorFlow takes seconds to load, so it is imported only once the input has passed its checks.
 
 
+def _title(module: str, dataset: Dataset) -> str:
+    return module.rpartition(".")[2] + (" fine-tuned" if dataset.unlabelled else "")
+
+
 def _train_and_export(module: str, options: BiomassOptions, dataset: Dataset, run: Run) -> None:
     from baselines.training import devices
 
@@ -31,7 +35,7 @@ def _train_and_export(module: str, options: BiomassOptions, dataset: Dataset, ru
     novelty = Novelty.fit(trainer.scaling, regions.whole(dataset.training), ensemble.held_out)
     calibrating = options.calibrate and ensemble.model.probabilistic
     fitted = calibration.fit(ensemble, labels) if calibrating else None
-    about = {"method": module.rpartition(".")[2], "train_seconds": trainer.seconds}
+    about = {"method": _title(module, dataset), "train_seconds": trainer.seconds}
     serving.save(run.saved_model, ensemble, novelty, fitted, dataset, about)
 
 
@@ -50,7 +54,7 @@ def _evaluate(options: BiomassOptions, dataset: Dataset, run: Run) -> None:
 def run(module: str, options: BiomassOptions) -> None:
     """Runs the method whose `train(trainer, options)` is in `module`."""
     dataset = data.load(options)
-    with run_folder.open_run(module.rpartition(".")[2], options, dataset.fingerprint()) as opened:
+    with run_folder.open_run(_title(module, dataset), options, dataset.fingerprint()) as opened:
         parts = (dataset.training, dataset.validation, dataset.testing)
         print(
             "{:,} training, {:,} validation and {:,} test labels,".format(

@@ -29,7 +29,9 @@ class BiomassOptions(TrainingOptions):
         None, "Labels are divided by this. Default: their standard deviation.", low=1e-9
     )
     calibrate: bool = option(True, "Calibrate the export on held-out ground.")
-    num_eval_samples: int = option(250, "Samples a pixel in evaluation.", low=20, high=2000)
+    num_eval_samples: int = option(
+        250, "Samples a pixel in evaluation.", low=20, high=2000, recipe=False
+    )
 
     def check(self) -> None:
         if self.patch_size % 2 ** max(self.depth, 3):

@@ -72,7 +72,9 @@ def _read_rows(path: Path, lines: list[str], skipped: int, separator: str) -> pd
                     f"Line {line} of {path} has more cells than the header. Quote any cell that "
                     f"holds {separator!r}."
                 )
-            if any(cells) and not cells[0].startswith("#") and list(map(_key, cells)) != header:
+            if (
+                any(cells[1:]) and list(map(_key, cells)) != header
+            ):  # Not blank, a note or a header.
                 rows[line] = (cells + [""] * width)[:width]
     except csv.Error as error:
         raise UserError(

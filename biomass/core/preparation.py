@@ -160,7 +160,8 @@ def prepare(options: PrepareOptions) -> Preparation:
     loaded, notes, unit = [], [], ""
     if paths[0].suffix.lower() not in files.RASTER_SUFFIXES:
         bands, groups = naming.describe(layers)
-        site, grid, note = _from_points(paths[0], Scene.of(groups, options.compositing), options)
+        scene = Scene.of(groups, options.compositing)
+        site, grid, note = _from_points(paths[0], scene, options)
         loaded, notes = [(site, grid)], [note]
     else:
         rasters = [LabelRaster.open(path, options.label_nodata) for path in paths]
@@ -178,6 +179,8 @@ def prepare(options: PrepareOptions) -> Preparation:
                 notes.append(
                     f"{raster.layer.path.name}: {raster.layer.fills[0]:g} is read as nodata."
                 )
+    if (dates := max(map(len, scene.bands))) > 1:
+        notes.append(f"Bands are composites of up to {dates} files.")
     for site, _ in loaded:
         if not data.count_labels(site):
             raise UserError(

@@ -62,7 +62,7 @@ def measure(samples: np.ndarray, truth: np.ndarray) -> list[Blocks]:
 
 
 def fit_shares(by_size: Sequence[Blocks]) -> np.ndarray:
-    """The variance to move onto each noise field so that the blocks' errors are most likely.
+    """The shares of the ways of sampling under which the blocks' errors are most likely.
 
     Each size has an equal say, unless it has few blocks.
     """
@@ -89,10 +89,23 @@ def fit_shares(by_size: Sequence[Blocks]) -> np.ndarray:
         bounds=[(0, float(limit)) for limit in allowed],
         constraints={"type": "eq", "fun": lambda shares: shares.sum() - 1},
     )
-    shares = best.x[1:].clip(0, 1)
+    shares = best.x.clip(0, 1)
     # The model's overall level rests on these regions, so it is no surer than their mean.
     shares[-1] = max(shares[-1], min(terms[-1][1] / len(regions.errors), 0.9))
-    return np.asarray(shares / max(1.0, shares.sum()), np.float32)
+    return np.asarray(shares / shares.sum())
+
+
+def missing_regional_share(
+    shares: np.ndarray, sites: Sequence[Blocks], labels: Sequence[int]
+) -> float:
+    """The variance that the mean errors of whole new `sites` show beyond what `shares` allow.
+
+    Folds within a site share its bias, which the model has learnt. Only sites that it never saw
+    can show that bias, and they must not be outvoted.
+    """
+    pooled = Blocks.joined(sites)
+    found = np.dot(labels, pooled.errors**2) / max(np.dot(labels, pooled.variances[:, -1]), 1e-12)
+    return float(np.clip(found - pooled.kept_variance @ shares, 0, 1))
 
 
 def checked_side(by_size: Sequence[Blocks]) -> int:

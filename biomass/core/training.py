@@ -41,7 +41,7 @@ class Ensemble:
     Attributes:
         model: A float32 network to run the members' weights in.
         weights: Each member's.
-        held_out: The ground to calibrate on.
+        held_out: The ground to calibrate on. The last entry is the validation sites.
     """
 
     model: Member
@@ -120,28 +120,30 @@ class Trainer:
         anneal: bool = True,
         learning_rate: float | None = None,
         watched: Sequence[Region] = (),
-    ) -> list[np.ndarray]:
-        """Trains `model` on its own loss and returns weights.
+    ) -> "History":
+        """Trains `model` on its own loss, scoring it on the `watched` ground.
 
-        With `anneal` the rate follows one cycle, and the weights are those that scored best on the
-        `watched` ground (by default, the validation sites). Otherwise they are the last.
+        That ground is by default the validation sites. With `anneal` the rate follows one cycle,
+        and earlier weights are kept to choose from. Otherwise only the last are.
         """
         score = self._reviewer(model, watched or regions.whole(self.data.validation))
-        best = _Best(model.network)
+        # Few labels are learnt by heart within a few steps, so look often at the start.
+        early = {steps // 2**halvings for halvings in range(4, 7)} - {0}
+        moments = loop.evenly(steps, _REVIEWS) | early
+        kept = sorted(moments) if anneal else [steps]
+        history = History(model.network, len(kept))
 
         def review(step: int) -> dict[str, Any]:
             log = score()
-            best.offer(log["validation/crps"] if anneal else -step, model.network)
+            if step in kept:
+                history.record(kept.index(step), log["validation/crps"], model.network)
             return log
 
         schedule = schedules.one_cycle(steps) if anneal else schedules.constant
         rate = learning_rate or self.options.base_learning_rate
-        # Few labels are learnt by heart within a few steps, so look often at the start.
-        early = {steps // 2**halvings for halvings in range(4, 7)} - {0}
-        moments = loop.evenly(steps, _REVIEWS) | early
-        stage = loop.Stage(name, steps, batches, rate, schedule, review, moments, best)
+        stage = loop.Stage(name, steps, batches, rate, schedule, review, moments, history)
         self.seconds += loop.fit(model, stage, self.run, self.devices)
-        return [variable.numpy() for variable in best.weights]
+        return history
 
     def fit_snapshots(
         self,
@@ -154,12 +156,12 @@ class Trainer:
         cycles = range(1, options.num_snapshots + 1)
         ends = [options.train_steps + cycle * options.cycle_steps for cycle in cycles]
         score = self._reviewer(member, regions.whole(self.data.validation))
-        snapshot = _Best(member.network)
+        snapshot = History(member.network, moments=1)
         checkpoint = tf.train.Checkpoint(weights=snapshot.weights)
 
         def review(step: int) -> dict[str, Any]:
             if step in ends:  # Before the checkpoint that covers this step, so none is ever lost.
-                snapshot.offer(-step, member.network)
+                snapshot.record(0, 0.0, member.network)
                 with loop.saving():
                     checkpoint.write(str(self.run.write_path / f"checkpoints/snapshots/{step}"))
             return score()
@@ -172,21 +174,25 @@ class Trainer:
         weights = []
         for step in ends if self.run.is_chief else ():
             checkpoint.read(str(self.run.path / f"checkpoints/snapshots/{step}")).assert_consumed()
-            weights.append([variable.numpy() for variable in snapshot.weights])
+            weights.append(snapshot.at(0))
         return weights
 
 
-class _Best(tf.Module):
-    """A copy of the weights with the lowest score so far, which checkpoints can hold."""
+class History(tf.Module):
+    """A network's weights and held-out scores at several moments, as checkpoints can hold them."""
 
-    def __init__(self, network: Any) -> None:
+    def __init__(self, network: Any, moments: int) -> None:
         super().__init__()
-        self.score = tf.Variable(np.inf, dtype=tf.float64)
-        self.weights = [tf.Variable(weight) for weight in network.get_weights()]
+        self.scores = tf.Variable(tf.zeros(moments))
+        self.weights = [tf.Variable(tf.zeros([moments, *w.shape])) for w in network.weights]
 
-    def offer(self, score: float, network: Any) -> None:
-        weights = network.get_weights()
-        if score < self.score:
-            self.score.assign(score)
-            for variable, weight in zip(self.weights, weights, strict=True):
-                variable.assign(weight)
+    def record(self, moment: int, score: float, network: Any) -> None:
+        self.scores[moment].assign(score)
+        for variable, weight in zip(self.weights, network.get_weights(), strict=True):
+            variable[moment].assign(weight)
+
+    def at(self, moment: int) -> list[np.ndarray]:
+        return [variable.numpy()[moment].copy() for variable in self.weights]
+
+    def best(self) -> list[np.ndarray]:
+        return self.at(int(np.argmin(self.scores)))

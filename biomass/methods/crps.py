@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from baselines.backend import tf
 from biomass.core import forecast, noise, regions
 from biomass.core.forecast import SCORES, Forecast
@@ -72,13 +74,18 @@ def train(trainer: Trainer, options: CrpsOptions) -> Ensemble:
     # The validation sites stay together, since they show how far new ground may differ.
     folds = regions.folds(trainer.data.training, options.num_folds - 1)
     folds.append(regions.whole(trainer.data.validation))
-    weights = []
+    histories = []
     for index, fold in enumerate(folds):
         others = [region for other in folds if other is not fold for region in other]
         patches = Patches(others, options, [options.seed, index], hidden=fold)
         model = trainer.build(FieldGenerator, index)
-        weights.append(
+        histories.append(
             trainer.fit(f"fold_{index}", model, patches, options.train_steps, watched=fold)
         )
+    # One stopping point for all. Each fold's own best would be a moment that happens to cancel
+    # that fold's regional bias, and so would hide it from calibration.
+    sizes = [sum(region.count() for region in fold) for fold in folds]
+    moment = int(np.argmin(np.dot(sizes, [history.scores.numpy() for history in histories])))
+    weights = [history.at(moment) for history in histories]
     held_out = [HeldOut(fold, [index]) for index, fold in enumerate(folds)]
     return trainer.ensemble(FieldGenerator, weights, held_out)

@@ -147,7 +147,7 @@ def train(trainer: Trainer, options: CwganOptions) -> Ensemble:
                 options.pretrain_steps,
                 anneal=kind is FieldGenerator,
                 learning_rate=options.pretrain_learning_rate,
-            )
+            ).best()
         )
     with trainer.devices.scope():
         model = Cwgan(generator, options)

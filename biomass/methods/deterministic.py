@@ -34,7 +34,7 @@ class PointEstimator(Member):
 
 def train(trainer: Trainer, options: DeterministicOptions) -> Ensemble:
     model = trainer.build(PointEstimator)
-    weights = trainer.fit(
+    history = trainer.fit(
         "training", model, trainer.patches(), options.train_steps, anneal=options.anneal
     )
-    return trainer.ensemble(PointEstimator, [weights])
+    return trainer.ensemble(PointEstimator, [history.best()])

@@ -30,16 +30,21 @@ def read(file: ChipFile, bands: Sequence[Band], band_names: Sequence[str]) -> np
     )
 
 
-def _resolution_fault(model: LandUseModel, file: ChipFile, band_names: Sequence[str]) -> str:
-    grid = chip_files.decode(file, band_names).layers[0].grid
-    metres, learnt = grid.pixel_metres(), model.card["chip_metres"]
-    side = metres * np.sqrt(grid.height * grid.width) if metres else None
+def _check(model: LandUseModel, files: Sequence[ChipFile], band_names: Sequence[str]) -> str:
+    """Refuses chips of another scale or in other units. Returns a warning of a shift, or ''."""
+    bands, first = model.bands, chip_files.decode(files[0], band_names)
+    grid, learnt = first.layers[0].grid, model.card["chip_metres"]
+    side = (grid.pixel_metres() or 0) * np.sqrt(grid.height * grid.width)
     if side and learnt and not 0.5 <= side / learnt <= 2:
-        return (
-            f"{file.name} spans {side:,.0f} m, but the model learnt from chips of {learnt:,.0f} m. "
-            "Cut the chips to that size, or give --input one raster, to map it as a scene."
+        raise UserError(
+            f"{files[0].name} spans {side:,.0f} m, but the model learnt from chips of "
+            f"{learnt:,.0f} m. Cut chips of that size, or give --input one raster, to map it."
         )
-    return ""
+    some = [read(file, bands, band_names) for file in files[:: len(files) // _CHIPS_CHECKED + 1]]
+    pixels = np.reshape(some, (-1, len(bands)))[::7]
+    if inputs.needs_conversion(bands, first.layers):
+        inputs.refuse_picture_as_reflectance(pixels)
+    return shift_warning(bands, pixels)
 
 
 def classify(model: LandUseModel, source: Path, band_names: Sequence[str], work: Path) -> list[str]:
@@ -48,12 +53,7 @@ def classify(model: LandUseModel, source: Path, band_names: Sequence[str], work:
 
     bands = model.bands
     with chip_files.listing(source) as files:
-        if fault := _resolution_fault(model, files[0], band_names):
-            raise UserError(fault)
-        some = [
-            read(file, bands, band_names) for file in files[:: len(files) // _CHIPS_CHECKED + 1]
-        ]
-        warning = shift_warning(bands, np.reshape(some, (-1, len(bands)))[::7])
+        warning = _check(model, files, band_names)
         result = model.predict(read(file, bands, band_names) for file in files)
     classes = np.array(model.classes)
     table = pd.DataFrame(

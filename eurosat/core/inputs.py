@@ -52,14 +52,16 @@ def check_ranges(bands: Sequence[Band], layers: Sequence[Layer], pixels: np.ndar
         )
         for b in bands
     ]
-    warning = band_ranges.compare(reflectance, pixels)
-    if pixels.max() <= 255:
+    return band_ranges.compare(reflectance, pixels)
+
+
+def refuse_picture_as_reflectance(converted: np.ndarray) -> None:
+    """Values that never pass 255 could be a picture saved in a wider type, or very dark ground."""
+    if (highest := converted.max() * _WHITE / 255) <= 255.01:
         raise UserError(
-            f"Band {bands[0].name} runs from {pixels[:, 0].min():.4g} to {pixels[:, 0].max():.4g}, "
-            f"but is not 8-bit, so it is read as {sensors.SENTINEL2_UNIT} ({reflectance[0].low:.4g}"
-            f" to {reflectance[0].high:.4g} in training). Save pictures as uint8."
+            f"The input's values end at {highest:.4g}, but it is not 8-bit, so it is read as "
+            f"{sensors.SENTINEL2_UNIT}, in which white is {_WHITE:g}. Save pictures as uint8."
         )
-    return warning
 
 
 def fill_gaps(image: np.ndarray) -> np.ndarray:

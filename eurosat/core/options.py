@@ -57,7 +57,7 @@ class LandUseOptions(TrainingOptions):
     )
     lr_decay_ratio: float = option(0.1, "What each cut multiplies the rate by.", low=0, high=1)
     l2: float = option(0.0, "Adds this times the kernels' squared norm to the loss.", low=0)
-    label_smoothing: float = option(0.1, "Softens the labels.", low=0, high=0.9)
+    label_smoothing: float = option(0.0, "Softens the labels.", low=0, high=0.9)
     augmentation: str = option(
         "turns",
         "Flips, quarter turns and small shifts; or CIFAR's padded crops and flips.",
@@ -68,7 +68,7 @@ class LandUseOptions(TrainingOptions):
     spec_norm_iteration: int = option(1, "Power iterations a step.", low=1)
     use_gp_layer: bool = option(True, "End in a Gaussian process instead of a dense layer.")
     gp_hidden_dim: int = option(1024, "Random features of the GP.", low=8, high=8192)
-    gp_scale: float = option(0.25, "The GP's squared length scale; 1 is a length of 20.", low=1e-6)
+    gp_scale: float = option(1.0, "The GP's squared length scale; 1 is a length of 20.", low=1e-6)
     gp_bias: float = option(0.0, "The GP's output bias.")
     gp_mean_field_factor: float | None = option(
         None,

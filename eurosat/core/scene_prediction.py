@@ -113,9 +113,12 @@ def map_scene(
 ) -> list[str]:
     """Writes the three rasters, `areas.csv` and `preview.png` in `work`. Returns the summary."""
     layers = [dates[0] for dates in scene.bands]
-    warning = inputs.check_ranges(model.bands, layers, scene.sample_pixels())
+    pixels, convert = scene.sample_pixels(), inputs.needs_conversion(model.bands, layers)
+    warning = inputs.check_ranges(model.bands, layers, pixels)
+    if convert:
+        inputs.refuse_picture_as_reflectance(inputs.as_picture(pixels))
     scene, note = _at_model_resolution(model, scene)
-    job = _Job(model, scene, stride, inputs.needs_conversion(model.bands, layers))
+    job = _Job(model, scene, stride, convert)
     shape = (math.ceil(side / stride) for side in scene.grid.shape)
     grid = Grid(scene.grid.crs, scene.grid.transform @ Affine.scale(stride), *shape)
     names = {**dict(enumerate(model.classes, start=1)), UNKNOWN: "unknown"}

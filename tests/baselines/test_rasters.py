@@ -147,6 +147,8 @@ def test_masks_of_every_kind_become_nan(tmp_path):
     alpha = np.concatenate([values, np.uint8(~hole * 255)[None]])
     paths = [
         write(tmp_path / "a.tif", np.where(hole, 0, values), nodata=0),
+        write(tmp_path / "f.tif", np.where(hole, -9999, np.int16(values))),
+        write(tmp_path / "g.tif", np.where(hole, 0, np.int16(values)), ["B2", "B3", "B4"]),
         write(tmp_path / "b.tif", values, mask=~hole),
         write(tmp_path / "c.tif", alpha, photometric="RGB", alpha="YES"),
         write(tmp_path / "d.tif", np.where(hole, np.nan, values), nodata=0),
@@ -202,6 +204,14 @@ def test_bands_are_matched_by_name_folder_or_count(tmp_path):
 def test_other_units_are_refused_with_both_ranges(learnt, found):
     with pytest.raises(UserError, match=rf"Band X runs from .* learnt {learnt[0]} to {learnt[2]}"):
         bands.compare([Band("X", "", 1, "", *learnt)], np.linspace(*found)[:, None])
+
+
+def test_one_band_in_other_units_is_refused_but_dark_water_is_not():
+    known = [Band(name, "optical", 1, "", 200, 900, 4000) for name in ("B02", "B03", "B08")]
+    pixels = np.linspace((300, 300, 1), (900, 900, 3), 99).round()
+    assert "shifted" in bands.compare(known, pixels)
+    with pytest.raises(UserError, match="Band B08"):
+        bands.compare(known, pixels * (1, 1, 0.1))
 
 
 def test_a_shift_is_told_apart_from_other_units():
