@@ -204,7 +204,8 @@ def fit(ensemble: Ensemble, labels: np.ndarray) -> Calibration:
     on_new_sites = [
         (blocks[-1], piece.count()) for piece, blocks in measured if piece.site in new_sites
     ]
-    missing = spatial_error.missing_regional_share(shares, *zip(*on_new_sites, strict=True))
+    wholes, counts = zip(*on_new_sites, strict=True)
+    missing = spatial_error.missing_regional_share(shares, wholes, counts, len(new_sites))
     shares[-1] += missing
     return Calibration(
         _stretched(scores, np.sqrt(1 + missing)),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.optimize
+import scipy.special
 
 from baselines.metrics.regression import block_sums
 
@@ -96,16 +97,20 @@ def fit_shares(by_size: Sequence[Blocks]) -> np.ndarray:
 
 
 def missing_regional_share(
-    shares: np.ndarray, sites: Sequence[Blocks], labels: Sequence[int]
+    shares: np.ndarray, regions: Sequence[Blocks], labels: Sequence[int], sites: int
 ) -> float:
-    """The variance that the mean errors of whole new `sites` show beyond what `shares` allow.
+    """The constant field's variance that `shares` lack, by whole `regions` of new `sites`.
 
     Folds within a site share its bias, which the model has learnt. Only sites that it never saw
     can show that bias, and they must not be outvoted.
     """
-    pooled = Blocks.joined(sites)
+    pooled = Blocks.joined(regions)
     found = np.dot(labels, pooled.errors**2) / max(np.dot(labels, pooled.variances[:, -1]), 1e-12)
-    return float(np.clip(found - pooled.kept_variance @ shares, 0, 1))
+    regional = found - pooled.kept_variance[:-1] @ shares[:-1]
+    # A variance from a few sites is itself unsure, so a 90% interval needs Student's quantile.
+    # One site counts as two, as its error is a difference between it and the training sites.
+    allowance = (scipy.special.stdtrit(max(sites, 2), 0.95) / scipy.special.ndtri(0.95)) ** 2
+    return float(np.clip(allowance * regional - shares[-1], 0, 1))
 
 
 def checked_side(by_size: Sequence[Blocks]) -> int:

@@ -17,6 +17,7 @@ from eurosat.core.model import BATCH
 from eurosat.core.views import SYMMETRIES
 
 _RIDGE = 1.0
+_TERM_WEIGHTS = (1.0, 1.0, 0.5)
 _REFERENCE_CHIPS = 3000
 
 
@@ -87,7 +88,7 @@ class Member:
     def _ood_score(self, features: Any) -> Any:
         """It holds nothing fitted on validation chips, so they can set its conformal threshold."""
         terms = (self._terms(features) - self._centre) / self._spread
-        return terms[:, 0] + tf.reduce_logsumexp(3 * terms[:, 1:], axis=-1) / 3
+        return tf.reduce_sum(terms * _TERM_WEIGHTS, axis=-1)
 
     def passes(self, images: Any) -> Iterator[dict[str, Any]]:
         """The outputs for each view or dropout mask. A graph keeps only those that it uses."""

@@ -10,6 +10,7 @@ from biomass.core.forecast import SCORES
 from biomass.core.member import Scaling
 from biomass.core.noise import Noise
 from biomass.core.options import CrpsOptions, CwganOptions, DeterministicOptions, MultiheadOptions
+from biomass.core.spatial_error import Blocks, missing_regional_share
 from biomass.methods.crps import FieldGenerator, fair_crps
 from biomass.methods.cwgan import Cwgan, PaperGenerator
 from tests.helpers import ROOT
@@ -122,3 +123,12 @@ def test_one_sites_bias_widens_the_forecast_instead_of_moving_it():
     quantiles = np.broadcast_to(10 + SCORES, (1, 20_000, 13))
     scores = calibration.fit_marginals(quantiles, truth, np.zeros(20_000))
     np.testing.assert_allclose(scores[2:-2], 2**0.5 * SCORES[2:-2], atol=0.08)
+
+
+def test_regional_error_from_four_sites_covers_a_fifth_as_stated():
+    rng, shares, covered = np.random.default_rng(0), np.eye(1 + noise.FIELDS)[1], []
+    for *seen, new in rng.normal(0, 0.2, (3000, 5)):
+        regions = [Blocks(np.array([error]), np.eye(1 + noise.FIELDS)[-1:], 1) for error in seen]
+        variance = missing_regional_share(shares, regions, [1] * 4, sites=4)
+        covered.append(abs(new) < 1.645 * variance**0.5)
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.02)
