@@ -9,6 +9,7 @@ import numpy as np
 
 from baselines.errors import UserError
 
+EIGHT_BIT = "0-255"  # The unit of pictures.
 _PERCENTILES = (1, 50, 99)
 
 

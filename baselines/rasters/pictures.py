@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from baselines.rasters.bands import Band
+from baselines.rasters.bands import EIGHT_BIT, Band
 from baselines.rasters.grid import tiles
 from baselines.rasters.scene import Scene
 from baselines.rasters.sensors import RGB_BANDS, canonical
@@ -17,8 +17,12 @@ def as_rgb(images: np.ndarray, bands: Sequence[Band]) -> np.ndarray:
     if len(shown) < 3:  # Red, green and blue are here in Landsat 8 and Sentinel-2 stacks.
         shown = [3, 2, 1] if len(bands) > 3 else [index % len(bands) for index in range(3)]
     low, high = np.array([(bands[index].low, bands[index].high) for index in shown]).T
+    gamma = 0.7
+    if bands[0].unit == EIGHT_BIT:  # Already a picture, which only needs brightening.
+        low, high = np.zeros(3), np.full(3, high.max())
+        gamma = 1
     stretched = (images[..., shown] - low) / np.where(high > low, high - low, 1)
-    return np.asarray(np.nan_to_num(stretched, nan=1).clip(0, 1) ** 0.7, np.float32)
+    return np.asarray(np.nan_to_num(stretched, nan=1).clip(0, 1) ** gamma, np.float32)
 
 
 def thumbnail(scene: Scene, side: int = 800) -> np.ndarray:

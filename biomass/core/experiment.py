@@ -46,7 +46,8 @@ def _evaluate(options: BiomassOptions, dataset: Dataset, run: Run) -> None:
     model = BiomassModel.open(run.path)
     result = evaluation.evaluate(model, dataset.testing, options.num_eval_samples)
     results.record(run, model.card, result.metrics)
-    title = f"{model.target.name.capitalize()}: {model.card['method']} in {run.path.resolve().name}"
+    title = f"{model.target.name.capitalize()} by {model.card['method']}"
+    title += f" (run {run.path.resolve().name})"
     report.write(run.path / "report.html", title, model, dataset, result)
     print(report.headline(model, result.metrics), f"Report: {run.path / 'report.html'}", sep="\n")
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from baselines import outputs
 from baselines.errors import UserError
-from baselines.rasters.bands import Band, shift_warning
+from baselines.rasters.bands import EIGHT_BIT, Band, shift_warning
 from eurosat.core import chip_files, inputs
 from eurosat.core.chip_files import ChipFile
 from eurosat.core.model import LandUseModel
@@ -18,7 +18,7 @@ _CHIPS_CHECKED = 200
 def read(file: ChipFile, bands: Sequence[Band], band_names: Sequence[str]) -> np.ndarray:
     """A chip as the input of a model with `bands`."""
     chip = inputs.select(chip_files.decode(file, band_names), bands)
-    if chip.layers[0].dtype != "uint8" or bands[0].unit != inputs.EIGHT_BIT:
+    if chip.layers[0].dtype != "uint8" or bands[0].unit != EIGHT_BIT:
         try:
             inputs.check_ranges(bands, chip.layers, chip.pixels[::8, ::8].reshape(-1, len(bands)))
         except UserError as error:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from baselines.errors import UserError
 from baselines.rasters import bands as band_ranges
-from baselines.rasters.bands import Band
+from baselines.rasters.bands import EIGHT_BIT, Band
 from baselines.rasters.sensors import canonical
 from baselines.training import run_folder
 from eurosat.core import chip_files, download, inputs, splits
@@ -103,7 +103,7 @@ def _known_classes(classes: Sequence[str], held_out: Sequence[str]) -> list[str]
 
 
 def _bands(first: Chip, chosen: Sequence[str]) -> list[Band]:
-    unit = inputs.EIGHT_BIT if inputs.is_eight_bit(first.layers) else first.layers[0].unit
+    unit = EIGHT_BIT if inputs.is_eight_bit(first.layers) else first.layers[0].unit
     present = [layer.name or f"band_{layer.index}" for layer in first.layers]
     if missing := [name for name in chosen if canonical(name) not in map(canonical, present)]:
         raise UserError(
@@ -119,7 +119,7 @@ def _read(
     files: list[ChipFile], first: Chip, bands: list[Band], names: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The images, and each one's side in pixels."""
-    eight_bit = bands[0].unit == inputs.EIGHT_BIT
+    eight_bit = bands[0].unit == EIGHT_BIT
     shape = (len(files), CHIP_SIZE, CHIP_SIZE, len(bands))
     dtype = np.dtype(np.uint8 if eight_bit else np.float32)
     sides = np.empty(len(files))

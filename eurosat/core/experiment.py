@@ -44,7 +44,7 @@ def _evaluate(method: str, dataset: Dataset, foreign: list[np.ndarray], run: Run
     model = LandUseModel.open(run.path)
     result = evaluation.evaluate(model, dataset, foreign)
     results.record(run, model.card, result.metrics)
-    title = f"Land use: {method} in {run.path.resolve().name}"
+    title = f"Land use by {method} (run {run.path.resolve().name})"
     report.write(run.path / "report.html", title, model, dataset, result)
     print(report.headline(result.metrics), report.guarantees(model), sep="\n")
     print(f"Report: {run.path / 'report.html'}")

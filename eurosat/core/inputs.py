@@ -10,11 +10,10 @@ from PIL import Image
 from baselines.errors import UserError
 from baselines.rasters import bands as band_ranges
 from baselines.rasters import naming, sensors
-from baselines.rasters.bands import Band
+from baselines.rasters.bands import EIGHT_BIT, Band
 from baselines.rasters.files import Layer
 from eurosat.core.chip_files import CHIP_SIZE, Chip
 
-EIGHT_BIT = "0-255"
 # EuroSAT's JPEGs show this reflectance x 10,000, and all above it, as 255.
 _WHITE = 2750.0
 
@@ -87,13 +86,12 @@ def resize(image: np.ndarray) -> np.ndarray:
 
 def select(chip: Chip, bands: Sequence[Band]) -> Chip:
     """The model's bands of `chip` in the model's order, whole and 64 pixels a side."""
-    name = chip.layers[0].path
-    try:
-        layers = [dates[0] for dates in naming.match(chip.layers, bands)]
-    except UserError as error:
-        raise UserError(f"{name}: {error}") from error
-    pixels = chip.pixels
-    if layers != chip.layers:
+    name, layers, pixels = chip.layers[0].path, chip.layers, chip.pixels
+    if [layer.name for layer in layers] != [band.name for band in bands]:
+        try:
+            layers = [dates[0] for dates in naming.match(chip.layers, bands)]
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from error
         pixels = pixels[..., [chip.layers.index(layer) for layer in layers]]
     if pixels.dtype != np.uint8:
         if not np.isfinite(pixels).all(axis=-1).any():

@@ -17,7 +17,6 @@ from eurosat.core.model import BATCH
 from eurosat.core.views import SYMMETRIES
 
 _RIDGE = 1.0
-_TERM_WEIGHTS = (1.0, 1.0, 0.5)
 _REFERENCE_CHIPS = 3000
 
 
@@ -76,19 +75,22 @@ class Member:
         return tf.matmul(hidden, self._kernel) + self._bias
 
     def _terms(self, features: Any) -> Any:
-        """Three signs of an unseen class, `[N, 3]`, each of which misses some such classes."""
+        """Four signs of an unseen class, `[N, 4]`, each of which misses some such classes."""
         logits = self._logits(features)
         logits -= tf.reduce_mean(logits, axis=-1, keepdims=True)
-        shrunk = mean_field(logits, self._distance(features) / max(self._typical, 1e-12), 1.0)
-        far = tf.math.log(tf.nn.relu(self.distances.nearest_neighbour(features)) + 1e-5)
-        unsupported = -tf.reduce_logsumexp(shrunk, axis=-1)  # Dempster-Shafer's log odds.
+        distance = self._distance(features) / max(self._typical, 1e-12)
+        isolated = tf.math.log(tf.nn.relu(self.distances.nearest_neighbour(features)) + 1e-5)
+        # Dempster-Shafer's log odds.
+        unsupported = -tf.reduce_logsumexp(mean_field(logits, distance, 1.0), axis=-1)
         faint = -tf.math.log(tf.norm(features, axis=-1) + 1e-6)
-        return tf.stack([far, unsupported, faint], axis=-1)
+        return tf.stack([isolated, unsupported, faint, tf.math.log(distance + 1e-6)], axis=-1)
 
     def _ood_score(self, features: Any) -> Any:
         """It holds nothing fitted on validation chips, so they can set its conformal threshold."""
         terms = (self._terms(features) - self._centre) / self._spread
-        return tf.reduce_sum(terms * _TERM_WEIGHTS, axis=-1)
+        isolated, unsupported, faint, remote = tf.unstack(terms, axis=-1)
+        # The last two can only raise the score: cloud and photographs excite the network strongly.
+        return isolated + unsupported + tf.nn.relu(faint) / 2 + tf.nn.relu(remote - 1.5)
 
     def passes(self, images: Any) -> Iterator[dict[str, Any]]:
         """The outputs for each view or dropout mask. A graph keeps only those that it uses."""

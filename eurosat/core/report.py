@@ -88,6 +88,8 @@ def _detection(result: Evaluation, threshold: float) -> Section:
         for outputs, name in ((result.known, "known classes"), (result.unseen, "held out")):
             axes.hist(outputs[score], edges, alpha=0.6, label=name, log=True)
         axes.set(xlabel=SCORES[score], ylabel="Chips")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
     served.axvline(threshold, color="black", linestyle=":", label="threshold")
     served.legend()
     for score in scores[:4]:

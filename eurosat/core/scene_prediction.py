@@ -123,9 +123,10 @@ def map_scene(
     grid = Grid(scene.grid.crs, scene.grid.transform @ Affine.scale(stride), *shape)
     names = {**dict(enumerate(model.classes, start=1)), UNKNOWN: "unknown"}
     metres = scene.grid.pixel_metres()
+    unit = "m" if metres else "pixels"
     resolution = (
-        f"Cells are {stride * (metres or 1):,.0f} {'m' if metres else 'pixels'} a side, and "
-        f"each is judged from the window of {CHIP_SIZE * (metres or 1):,.0f} around it."
+        f"Cells are {stride * (metres or 1):,.0f} {unit} a side, and "
+        f"each is judged from the window of {CHIP_SIZE * (metres or 1):,.0f} {unit} around it."
     )
     tags = {"RESOLUTION": resolution, **{f"CLASS_{code}": name for code, name in names.items()}}
     counts, areas = np.zeros(256, int), np.zeros(256) if metres else np.full(256, np.nan)

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import scipy.ndimage
 
-from baselines.rasters.bands import Band
-from eurosat.core.inputs import EIGHT_BIT
+from baselines.rasters.bands import EIGHT_BIT, Band
 
 SEVERITIES = (1, 2, 3, 4, 5)
 Shift = Callable[[np.ndarray, float, np.ndarray, np.random.Generator], np.ndarray]

@@ -65,6 +65,11 @@ def test_a_chips_result_does_not_depend_on_its_batch(land_use_run):
             np.testing.assert_allclose(alone[0], together[key][index], atol=1e-5)
 
 
+def test_blank_and_saturated_chips_are_flagged(land_use_run):
+    chips = [np.full((64, 64, 3), colour) for colour in (255, 0, (255, 0, 255))]
+    assert LandUseModel.open(land_use_run).predict(chips)["is_ood"].all()
+
+
 def test_a_folder_with_something_else_is_refused(land_use_run, chips, tmp_path):
     replay = {"flagfile": land_use_run / "flags.cfg"}
     assert "seed is 0, not 1" in refusal("eurosat/sngp", **replay, seed=1, output_dir=land_use_run)
