@@ -2,7 +2,8 @@
 
     python eurosat/export_litert.py --model_dir=runs/sngp --output=sngp.tflite
 
-The file has the SavedModel's serving_default signature, with its calibration and threshold.
+The file has the SavedModel's serving_default signature, with its calibration and threshold, for
+one chip a call.
 """
 
 import dataclasses

@@ -195,8 +195,9 @@ def test_litert_agrees_with_the_saved_model(land_use_run, tmp_path):
     code = """
 import json, numpy as np
 from ai_edge_litert.interpreter import Interpreter
-outputs = Interpreter(sys.argv[1]).get_signature_runner()(image=np.load(sys.argv[2]))
-print(json.dumps({key: value.tolist() for key, value in outputs.items()}))
+runner = Interpreter(sys.argv[1]).get_signature_runner()
+outputs = [runner(image=image[None]) for image in np.load(sys.argv[2])]
+print(json.dumps({key: [each[key][0].tolist() for each in outputs] for key in outputs[0]}))
 """
     lite = helpers.without_this_project(code, tmp_path / "model.tflite", tmp_path / "images.npy")
     for key, expected in LandUseModel.open(land_use_run).predict(images).items():

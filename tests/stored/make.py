@@ -47,4 +47,4 @@ if __name__ == "__main__":
     archive = Path(__file__).resolve().with_name(f"version_{FORMAT_VERSION}")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         main()
-        shutil.make_archive(archive, "xztar", owner="root", group="root")
+        shutil.make_archive(str(archive), "xztar", owner="root", group="root")
