@@ -5,7 +5,7 @@ import scipy.stats
 from baselines import cli
 from baselines.backend import tf
 from baselines.metrics import regression
-from biomass.core import calibration, forecast, noise, unet
+from biomass.core import forecast, marginals, noise, unet
 from biomass.core.forecast import SCORES
 from biomass.core.member import Scaling
 from biomass.core.noise import Noise
@@ -114,15 +114,25 @@ def test_calibration_finds_the_true_spread_under_many_zeros(claimed):
     centre = np.float32(rng.normal(0.7, 1, 30_000))
     truth = np.maximum(0, centre + 0.3 + np.float32(rng.normal(size=30_000)))
     quantiles = np.float32(centre[None, :, None] + claimed * SCORES)
-    scores = calibration.fit_marginals(quantiles, truth, rng.integers(10, size=30_000))
+    scores = marginals.fit(quantiles, truth, rng.integers(10, size=30_000))
     np.testing.assert_allclose(claimed * scores[2:-2], 0.3 + SCORES[2:-2], atol=0.08)
 
 
 def test_one_sites_bias_widens_the_forecast_instead_of_moving_it():
     truth = np.float32(np.random.default_rng(0).normal(11, 1, 20_000))
     quantiles = np.broadcast_to(10 + SCORES, (1, 20_000, 13))
-    scores = calibration.fit_marginals(quantiles, truth, np.zeros(20_000))
+    scores = marginals.fit(quantiles, truth, np.zeros(20_000))
     np.testing.assert_allclose(scores[2:-2], 2**0.5 * SCORES[2:-2], atol=0.08)
+
+
+def test_reshaping_a_skewed_forecast_leaves_totals_unbiased():
+    rng = np.random.default_rng(0)
+    truth = np.float32(np.exp(0.6 * rng.normal(size=20_000)))
+    quantiles = np.broadcast_to(np.exp(0.6 * SCORES), (1, 20_000, 13))
+    narrowed = marginals.keep_the_mean(SCORES / 2, quantiles, truth, rng.integers(8, size=20_000))
+    assert np.mean(forecast.mean_of(marginals.warp(quantiles, narrowed))) == pytest.approx(
+        np.exp(0.18), rel=0.01
+    )
 
 
 def test_regional_error_from_four_sites_covers_a_fifth_as_stated():
