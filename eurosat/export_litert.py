@@ -10,6 +10,7 @@ import dataclasses
 from pathlib import Path
 
 from baselines import cli, outputs
+from eurosat.core.chip_files import CHIP_SIZE
 from eurosat.core.model import LandUseModel
 
 
@@ -26,7 +27,12 @@ def main(options: LiteRtOptions) -> None:
         from baselines.backend import silenced, tf
 
         # Weights stay float32: quantising would move scores across the conformal threshold.
-        converter = tf.lite.TFLiteConverter.from_saved_model(str(model.path), ["serving_default"])
+        loaded = tf.saved_model.load(str(model.path))
+        # LiteRT's CPU kernels mishandle this graph when the batch size is left open.
+        one_chip = tf.TensorSpec((1, CHIP_SIZE, CHIP_SIZE, len(model.bands)), name="image")
+        serve = tf.function(lambda image: loaded.signatures["serving_default"](image=image))
+        functions = [serve.get_concrete_function(one_chip)]
+        converter = tf.lite.TFLiteConverter.from_concrete_functions(functions, loaded)
         with silenced():
             (work / output.name).write_bytes(converter.convert())
     print(

@@ -49,7 +49,7 @@ def landscapes(tmp_path_factory):
     from biomass.core import simulator
 
     folder = tmp_path_factory.mktemp("landscapes")
-    simulator.write_dataset(folder, counts=(20, 10, 2), size=64)
+    simulator.write_dataset(folder, counts=(32, 24, 2), size=64)
     return folder
 
 
@@ -65,6 +65,6 @@ def small_landscapes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def biomass_run(tmp_path_factory, landscapes):
     folder = tmp_path_factory.mktemp("biomass") / "run"
-    flags = {"train_steps": 250, "num_folds": 2, "width": 8, "depth": 2}
+    flags = {"train_steps": 250, "num_folds": 3, "width": 8, "depth": 2}
     helpers.run("biomass/crps", data_dir=landscapes, output_dir=folder, **flags)
     return folder

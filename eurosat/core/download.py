@@ -1,5 +1,6 @@
 """EuroSAT through tensorflow-datasets."""
 
+import os
 from typing import Any
 from unittest import mock
 
@@ -22,7 +23,7 @@ def eurosat_chips() -> list[ChipFile]:
     try:
         # TFDS first looks for a prepared copy in Google's bucket, and offline retries for minutes.
         with mock.patch.object(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True):
-            builder = tfds.builder("eurosat/rgb")
+            builder = tfds.builder("eurosat/rgb", data_dir=os.environ.get("TFDS_DATA_DIR"))
             builder.download_and_prepare()
     except Exception as error:  # Its failures share no base class.
         raise UserError(

@@ -73,7 +73,7 @@ def test_the_signature_depends_only_on_imagery_seed_id_and_position(biomass_run,
     np.testing.assert_allclose(
         samples[1, :, halo:, halo:], expected[[4, 6, 0], 23 + halo :, 27 + halo :], atol=0.01
     )
-    assert served["member"] == [[1, 0, 1], [0, 0, 0]] and np.isnan(served["novelty"][0][3][5])
+    assert served["member"] == [[1, 2, 1], [1, 0, 0]] and np.isnan(served["novelty"][0][3][5])
     reseeded = export.signature(model.path)(**request | {"seed": np.int32([1, 0])})["samples"]
     assert np.nanmean(np.abs(reseeded[0] - samples[0])) > 10
 

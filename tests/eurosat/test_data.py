@@ -124,6 +124,7 @@ def test_tensorflow_datasets_fetches_or_names_another_way(tmp_path, monkeypatch)
         monkeypatch.setattr(config, "download_url", f"{address}/EuroSAT.zip")
         fetched = load("")
         server.shutdown()
+    assert (tmp_path / "tfds" / "eurosat").exists()  # Not in the user's own cache.
     assert fetched.fingerprint() == load(archive).fingerprint()
 
 

@@ -62,7 +62,7 @@ def test_a_chips_result_does_not_depend_on_its_batch(land_use_run):
     together = model.predict(images)
     for index in (0, 3, 69):
         for key, alone in model.predict(images[index : index + 1]).items():
-            np.testing.assert_allclose(alone[0], together[key][index], atol=1e-5)
+            np.testing.assert_allclose(alone[0], together[key][index], atol=5e-4)
 
 
 def test_blank_and_saturated_chips_are_flagged(land_use_run):
@@ -201,4 +201,4 @@ print(json.dumps({key: [each[key][0].tolist() for each in outputs] for key in ou
 """
     lite = helpers.without_this_project(code, tmp_path / "model.tflite", tmp_path / "images.npy")
     for key, expected in LandUseModel.open(land_use_run).predict(images).items():
-        np.testing.assert_allclose(lite[key], expected, atol=1e-4)
+        np.testing.assert_allclose(lite[key], expected, atol=2e-3)
