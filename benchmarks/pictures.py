@@ -40,7 +40,7 @@ def _draw_biomass(maps: Path) -> None:
     totals = pd.read_csv(_DEMO / "totals.csv", index_col="parcel")
     mean, lower, upper = (totals[f"biomass_t{end}"] / 1e3 for end in ("", "_lower", "_upper"))
     row[3].barh(totals.index, mean, xerr=[mean - lower, upper - mean], color="#78b878", capsize=4)
-    row[3].set(title="Simulated parcels, 90% intervals", xlabel="Thousand tonnes")
+    row[3].set(title="Totals, 90% intervals", xlabel="Thousand tonnes")
     figure.savefig(_IMAGES / "biomass.png")
 
 

@@ -1,6 +1,6 @@
 """Times our hot paths beside the papers' own way of doing each, in one run.
 
-    python benchmarks/speed.py --land_use_run=RUN --biomass_run=RUN --biomass_input=FILES
+    python -m benchmarks.speed --land_use_run=RUN --biomass_run=RUN --biomass_input=FILES
 
 Run it on a quiet machine. It takes about five minutes on 2 cores. The land-use run must have been
 trained on EuroSAT: its flags.cfg supplies the data.

@@ -13,6 +13,7 @@ from biomass.core.preparation import Preparation
 
 _COLOURS = {"training": "#1f77b4", "validation": "#ff7f0e", "testing": "#d62728"}
 _MOST_SITES_DRAWN = 4
+_MOST_DOTS = 10_000
 
 
 def summarise(done: Preparation, picture: Path) -> list[str]:
@@ -54,22 +55,20 @@ def _draw(done: Preparation, bands: list[band_ranges.Band], labels: np.ndarray, 
         step, extent = max(height, width) // 800 + 1, (0, width, height, 0)
         imagery.imshow(as_rgb(site.image[::step, ::step], bands), extent=extent)
         imagery.set_title(site.name)
-        shown = data.labelled_places(site, site.whole, 30_000)
-        size = np.clip(20_000 / len(shown), 1, 12)
-        dots = split.scatter(*shown.T[::-1], size, site.label[*shown.T], marker="s", linewidths=0)
-        figure.colorbar(dots, ax=split, shrink=0.8)
-        for block in place.blocks:
-            area = block.window
-            corner = (area.col_off, area.row_off)
-            split.add_patch(
-                Rectangle(
-                    corner, area.width, area.height, color=_COLOURS[block.part], alpha=0.2, zorder=0
-                )
-            )
+        if data.count_labels(site) > _MOST_DOTS:
+            drawn = split.imshow(site.label[::step, ::step], "Greens", extent=extent)
+        else:  # Lone pixels would vanish in an image.
+            shown = data.labelled_places(site, site.whole, _MOST_DOTS)
+            drawn = split.scatter(*shown.T[::-1], 6, site.label[*shown.T], linewidths=0)
+        figure.colorbar(drawn, ax=split, shrink=0.8)
+        for block in sorted(place.blocks, key=lambda block: data.PARTS.index(block.part)):
+            left, top, *size = block.window.flatten()
+            outline = Rectangle((left, top), *size, fill=False, linewidth=2, clip_on=False)
+            split.add_patch(outline).set_edgecolor(_COLOURS[block.part])
         split.set(xlim=extent[:2], ylim=extent[2:], aspect="equal", title="Labels and split")
         histogram.set_visible(place is places[0])
     grid[0, 2].hist(labels, 40, color="#3a7d5c")
     grid[0, 2].set(xlabel=f"{done.target.name} {done.target.unit}", ylabel="Pixels")
-    patches = [Patch(color=colour, alpha=0.3, label=part) for part, colour in _COLOURS.items()]
+    patches = [Patch(color=colour, label=part) for part, colour in _COLOURS.items()]
     figure.legend(handles=patches, loc="outside lower center", ncols=3)
     figure.savefig(path)

@@ -18,19 +18,33 @@ _EUROSAT_COLOURS = {
     "Highway": "#6e6e6e", "Industrial": "#8e5ea2", "Pasture": "#c4e8a0",
     "PermanentCrop": "#d98c3a", "Residential": "#d1495b", "River": "#56b4e9", "SeaLake": "#1f4e9c",
 }  # fmt: skip
+# None is close to the magenta of unknown.
+_OTHER_COLOURS = (
+    "#e6ab02",
+    "#1b7837",
+    "#56b4e9",
+    "#1f4e9c",
+    "#d95f02",
+    "#666666",
+    "#a6d854",
+    "#8c510a",
+)
 
 
 def colours(classes: Sequence[str]) -> dict[int, tuple[int, ...]]:
     """RGBA for each code of `classes.tif`."""
     import matplotlib
 
-    palette = matplotlib.colormaps["tab20" if len(classes) <= 20 else "turbo"]
-    table = {NODATA: (0, 0, 0, 0), UNKNOWN: (255, 0, 255, 255)}
-    eurosat = set(classes) <= _EUROSAT_COLOURS.keys()
-    for index, name in enumerate(classes):
-        colour = _EUROSAT_COLOURS[name] if eurosat else palette((index + 0.5) / len(classes))
-        table[index + 1] = tuple(round(255 * part) for part in matplotlib.colors.to_rgba(colour))  # type: ignore[assignment]
-    return table  # type: ignore[return-value]
+    if set(classes) <= _EUROSAT_COLOURS.keys():
+        chosen = [_EUROSAT_COLOURS[name] for name in classes]
+    elif len(classes) <= len(_OTHER_COLOURS):
+        chosen = list(_OTHER_COLOURS[: len(classes)])
+    else:
+        chosen = list(matplotlib.colormaps["turbo"](np.linspace(0, 1, len(classes))))
+    table: dict[int, tuple[int, ...]] = {NODATA: (0, 0, 0, 0), UNKNOWN: (255, 0, 255, 255)}
+    for code, colour in enumerate(chosen, start=1):
+        table[code] = tuple(round(255 * part) for part in matplotlib.colors.to_rgba(colour))
+    return table
 
 
 def write_category_names(path: Path, names: dict[int, str]) -> None:
