@@ -148,6 +148,9 @@ def guarded(action: Callable[[], object]) -> None:
     """Runs `action`, and ends the process with one line on a fault that the user can mend."""
     try:
         action()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except (UserError, OSError) as error:
         sys.exit("Error: " + " ".join(str(error).split()))
     except KeyboardInterrupt:
@@ -158,6 +161,6 @@ def guarded(action: Callable[[], object]) -> None:
 def run(usage: str | None, defaults: Settings, main: Callable[[Settings], object]) -> None:
     """A script's entry point."""
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv):
-        print(f"{usage}\n{_help(defaults)}")
+        guarded(lambda: print(f"{usage}\n{_help(defaults)}"))
     else:
         guarded(lambda: main(parse(defaults, sys.argv[1:])))

@@ -30,7 +30,7 @@ class Scaling:
             spread = np.maximum((upper - lower) / 1.35, spread / 5)
         # A constant band taught the model nothing, so no other value of it may move the result.
         spread = np.where(spread > 1e-6 * np.abs(centre), spread, np.inf)
-        target = options.target_scale or float(labels.std() or labels.max() or 1)
+        target = options.target_scale or float(max(labels.std(), labels.mean() / 3) or 1)
         return cls(
             centre.astype(np.float32), spread.astype(np.float32), options.robust_inputs, target
         )

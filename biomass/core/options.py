@@ -26,7 +26,7 @@ class BiomassOptions(TrainingOptions):
     augment: bool = option(True, "Flip and turn the patches.")
     robust_inputs: bool = option(True, "Scale bands by their quartiles, and compress outliers.")
     target_scale: float | None = option(
-        None, "Labels are divided by this. Default: their standard deviation.", low=1e-9
+        None, "Labels are divided by this. Default: by their spread.", low=1e-9
     )
     calibrate: bool = option(True, "Calibrate the export on held-out ground.")
     num_eval_samples: int = option(

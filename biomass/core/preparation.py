@@ -16,6 +16,7 @@ from baselines.rasters.bands import Band
 from baselines.rasters.files import Layer
 from baselines.rasters.grid import Grid, clipped, grown, moved, relative, tiles
 from baselines.rasters.scene import Compositing, ImageryOptions, Scene
+from baselines.rasters.sensors import canonical
 from biomass.core import blocks, data, labels
 from biomass.core.blocks import Block
 from biomass.core.data import Site
@@ -106,6 +107,19 @@ def _imagery_under(label: Layer, layers: Sequence[Layer], site_names: set[str]) 
     raise UserError(f"No imagery overlaps {label.path}. Check that both are in the right CRS.")
 
 
+def _refuse_unused(
+    layers: Sequence[Layer], bands: Sequence[Band], rasters: Sequence[LabelRaster]
+) -> None:
+    """A source that misses the labels must not drop out unnoticed. A spare date or site may."""
+    label, names = rasters[0].layer, {canonical(band.name) for band in bands}
+    under = _imagery_under(label, layers, {raster.layer.path.stem for raster in rasters})
+    for layer in set(layers) - set(under):
+        if canonical(layer.name) not in names and (layer.name or len(rasters) == 1):
+            raise UserError(
+                f"{layer.path} does not overlap {label.path.name}. Check its CRS, or leave it out."
+            )
+
+
 def _grid_for_raster(scene: Scene, label: LabelRaster, resolution: float | None) -> Grid:
     grid, own = scene.grid.north_up(), label.layer.grid
     if not (grid.crs and own.crs):
@@ -168,6 +182,7 @@ def prepare(options: PrepareOptions) -> Preparation:
         labels.check_zeros(rasters, options.label_nodata, paths[0])
         names = {path.stem for path in paths}
         bands, _ = naming.describe(_imagery_under(rasters[0].layer, layers, names), names)
+        _refuse_unused(layers, bands, rasters)
         unit, resolution = rasters[0].layer.unit, options.resolution
         for raster in rasters:
             groups = naming.match(_imagery_under(raster.layer, layers, names), bands)

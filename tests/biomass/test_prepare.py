@@ -90,6 +90,15 @@ def test_many_sites_are_split_by_site(tmp_path):
     assert dataset.target.tonnes_per_hectare is None
 
 
+def test_a_source_that_misses_the_labels_is_refused(imagery, tmp_path):
+    write(
+        tmp_path / "site" / "far.tif", np.ones((9, 9)), transform=UTM @ Affine.translation(900, 0)
+    )
+    assert "far.tif does not overlap" in refusal(
+        "biomass/prepare", labels=tmp_path / "site/lidar", **imagery
+    )
+
+
 def test_fill_that_could_be_data_needs_a_choice(imagery, tmp_path):
     stripes = np.where(np.arange(96) % 5 == 0, LAND.biomass + 1, 0)
     flags = imagery | {"labels": write(tmp_path / "gedi.tif", stripes)}
