@@ -20,6 +20,7 @@ from baselines.metrics import regression
 from baselines.training import run_folder
 from biomass.core import data, evaluation, regions
 from biomass.core.options import BiomassOptions
+from biomass.core.spatial_error import BLOCK_SIDES
 
 _MOST_PIXELS = 100_000
 _SAMPLES = 100
@@ -57,7 +58,7 @@ def measure(dataset: data.Dataset, seed: int) -> dict[str, float]:
     scores = collections.defaultdict(list)
     for region in regions.whole(dataset.testing):
         inputs = features(region.site)
-        for piece in region.pieces(max(evaluation.AREA_SIDES)):
+        for piece in region.pieces(max(BLOCK_SIDES)):
             labelled = np.isfinite(piece.label)
             quantiles = forest.predict(inputs[piece.window.toslices()][labelled], quantiles=levels)
             samples = np.zeros((*labelled.shape, 2 * _SAMPLES), np.float32)

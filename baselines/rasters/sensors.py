@@ -14,7 +14,6 @@ from baselines.rasters.files import Layer
 SENTINEL2_BANDS = (
     "B01", "B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B09", "B10", "B11", "B12"
 )  # fmt: skip
-SENTINEL2_L2A_BANDS = tuple(band for band in SENTINEL2_BANDS if band != "B10")
 EUROSAT_BANDS = (*(band for band in SENTINEL2_BANDS if band != "B8A"), "B8A")
 RGB_BANDS = ("B04", "B03", "B02")
 POLARISATIONS = ("VV", "VH", "HH", "HV")
@@ -48,9 +47,13 @@ def canonical(name: str) -> str:
     return dict(zip(("RED", "GREEN", "BLUE"), RGB_BANDS, strict=True)).get(upper, upper)
 
 
+def optical_band(name: str) -> str:
+    """As `canonical`, but Landsat's `SR_B4` is `B04` too. Not for matching a model's bands."""
+    return canonical(name.upper().removeprefix("SR_"))
+
+
 def is_reflectance(layer: Layer) -> bool:
-    optical = canonical(layer.name.upper().removeprefix("SR_")) in SENTINEL2_BANDS
-    return optical and layer.dtype != "uint8"
+    return optical_band(layer.name) in SENTINEL2_BANDS and layer.dtype != "uint8"
 
 
 def band_in_file_name(path: Path) -> str:

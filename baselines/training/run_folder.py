@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -26,7 +25,6 @@ class Run:
     path: Path
     write_path: Path
     options: TrainingOptions
-    opened_at: float = dataclasses.field(default_factory=time.monotonic)
 
     @property
     def is_chief(self) -> bool:

@@ -14,8 +14,8 @@ from biomass.core import regions
 from biomass.core.data import Site
 from biomass.core.model import BiomassModel
 from biomass.core.regions import Region
+from biomass.core.spatial_error import BLOCK_SIDES
 
-AREA_SIDES = (2, 4, 8, 16, 32, 64, 128)
 Scores = dict[str, np.ndarray]
 _CLASSES = 5
 
@@ -39,7 +39,7 @@ def score_areas(
     count = np.isfinite(truth).astype(np.float32)
     samples, truth = samples * count[..., None], np.nan_to_num(truth)
     result = {}
-    for side in AREA_SIDES:
+    for side in BLOCK_SIDES:
         count, truth, samples = (regression.block_sums(v, 2) for v in (count, truth, samples))
         if (kept := count >= 0.75 * side**2).any():
             means = samples[kept] / count[kept, None], truth[kept] / count[kept]
@@ -73,7 +73,7 @@ def _figures(scores: dict[str, Scores]) -> dict[str, float]:
     members = [regression.summarise(part) for name, part in scores.items() if "member" in name]
     for name in members[0] if members else ():
         figures[f"member_{name}"] = float(np.mean([member[name] for member in members]))
-    for side in AREA_SIDES:
+    for side in BLOCK_SIDES:
         if area := scores.get(f"area_{side}"):
             figures[f"coverage_90_{side}x{side}"] = float(area["covered"].mean())
             figures[f"crps_{side}x{side}"] = float(area["crps"].mean())
@@ -102,7 +102,7 @@ def evaluate(model: BiomassModel, sites: Sequence[Site], count: int) -> Evaluati
         for region in regions.whole(sites):
             pieces = [
                 _score_piece(model, p, count, bool(prefix), rng)
-                for p in region.pieces(max(AREA_SIDES))
+                for p in region.pieces(max(BLOCK_SIDES))
             ]
             for name, scores in itertools.chain(*(piece.items() for piece in pieces)):
                 parts[name].append(scores)
@@ -118,7 +118,7 @@ def evaluate(model: BiomassModel, sites: Sequence[Site], count: int) -> Evaluati
     curves["raw_member_"] = regression.calibration_curve(np.concatenate(members))
     metrics["test/count"] = len(pooled["pixels"]["truth"])
     metrics["test/novel_share"] = float(pooled["pixels"]["novel"].mean())
-    for side in AREA_SIDES:
+    for side in BLOCK_SIDES:
         if area := pooled.get(f"area_{side}"):
             metrics[f"test/count_{side}x{side}"] = len(area["truth"])
     if not model.card["probabilistic"]:

@@ -108,12 +108,11 @@ def _imagery_under(label: Layer, layers: Sequence[Layer], site_names: set[str]) 
 
 
 def _refuse_unused(
-    layers: Sequence[Layer], bands: Sequence[Band], rasters: Sequence[LabelRaster]
+    unused: set[Layer], bands: Sequence[Band], rasters: Sequence[LabelRaster]
 ) -> None:
     """A source that misses the labels must not drop out unnoticed. A spare date or site may."""
     label, names = rasters[0].layer, {canonical(band.name) for band in bands}
-    under = _imagery_under(label, layers, {raster.layer.path.stem for raster in rasters})
-    for layer in set(layers) - set(under):
+    for layer in unused:
         if canonical(layer.name) not in names and (layer.name or len(rasters) == 1):
             raise UserError(
                 f"{layer.path} does not overlap {label.path.name}. Check its CRS, or leave it out."
@@ -181,11 +180,12 @@ def prepare(options: PrepareOptions) -> Preparation:
         rasters = [LabelRaster.open(path, options.label_nodata) for path in paths]
         labels.check_zeros(rasters, options.label_nodata, paths[0])
         names = {path.stem for path in paths}
-        bands, _ = naming.describe(_imagery_under(rasters[0].layer, layers, names), names)
-        _refuse_unused(layers, bands, rasters)
+        under = [_imagery_under(raster.layer, layers, names) for raster in rasters]
+        bands, _ = naming.describe(under[0], names)
+        _refuse_unused(set(layers) - set(under[0]), bands, rasters)
         unit, resolution = rasters[0].layer.unit, options.resolution
-        for raster in rasters:
-            groups = naming.match(_imagery_under(raster.layer, layers, names), bands)
+        for raster, own_layers in zip(rasters, under, strict=True):
+            groups = naming.match(own_layers, bands)
             scene = Scene.of(groups, options.compositing)
             grid = _grid_for_raster(scene, raster, resolution)
             resolution = grid.pixel_metres()

@@ -15,9 +15,10 @@ from baselines.rasters.sensors import POLARISATIONS
 from baselines.report import Section
 from biomass.core import regions
 from biomass.core.data import Dataset
-from biomass.core.evaluation import AREA_SIDES, Evaluation
+from biomass.core.evaluation import Evaluation
 from biomass.core.model import BiomassModel, novelty_line
 from biomass.core.regions import Region
+from biomass.core.spatial_error import BLOCK_SIDES
 
 _COLUMNS = {
     "rmse": "RMSE", "bias": "Bias", "crps": "CRPS", "qce": "QCE",
@@ -79,7 +80,7 @@ def _calibration(result: Evaluation) -> Figure:
         levels.plot(QCE_LEVELS, result.curves[prefix], marker=".", label=name)
     levels.set(xlabel="Quantile", ylabel="Share of labels below it", title="Pixels")
     levels.legend()
-    sides = [side for side in AREA_SIDES if f"test/count_{side}x{side}" in result.metrics]
+    sides = [side for side in BLOCK_SIDES if f"test/count_{side}x{side}" in result.metrics]
     suffixes = ["", *(f"_{side}x{side}" for side in sides)]
     areas.axhline(0.9, color="0.7", linestyle=":")
     for prefix in ("", "raw_"):
