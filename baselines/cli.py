@@ -25,6 +25,7 @@ def option(
     required: bool = False,
     path: bool = False,
     recipe: bool = True,
+    formerly: object = None,
 ) -> Value:
     """Declares a flag.
 
@@ -38,6 +39,7 @@ def option(
         path: Whether it names a file, which `flags.cfg` then stores in full.
         recipe: Whether another value makes a different run. Paths never do: data is
             recognised by its content.
+        formerly: The value that describes runs stored before the flag existed, if not `default`.
     """
     metadata = {
         "description": description,
@@ -47,6 +49,7 @@ def option(
         "required": required,
         "path": path,
         "recipe": recipe and not path,
+        "formerly": formerly,
     }
     return dataclasses.field(default=default, metadata=metadata)
 

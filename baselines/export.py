@@ -9,7 +9,7 @@ from typing import Any
 from baselines import formats, outputs
 from baselines.errors import UserError
 
-_CARD = Path("assets.extra") / "model.json"
+CARD = Path("assets.extra") / "model.json"
 _WARM_UP = Path("assets.extra") / "tf_serving_warmup_requests"
 
 
@@ -52,8 +52,8 @@ def save(
     path.parent.mkdir(parents=True, exist_ok=True)
     with outputs.replacing(path) as scratch:
         tf.saved_model.save(tf.Module(), str(scratch), {**signatures, "metadata": metadata})
-        (scratch / _CARD).parent.mkdir()
-        formats.write_stamped(scratch / _CARD, card)
+        (scratch / CARD).parent.mkdir()
+        formats.write_stamped(scratch / CARD, card)
         tensors = {k: tf.make_tensor_proto(v).SerializeToString() for k, v in warm_up.items()}
         with tf.io.TFRecordWriter(str(scratch / _WARM_UP)) as writer:
             writer.write(_warm_up_record(tensors))
@@ -63,14 +63,14 @@ def locate(model_dir: str | Path) -> Path:
     """The SavedModel in a run's folder, in its `saved_model/`, or at `model_dir` itself."""
     root = Path(model_dir)
     for path in (root / "saved_model" / "1", root / "1", root):
-        if (path / _CARD).exists():
+        if (path / CARD).exists():
             return path.resolve()
     raise UserError(f"{root} holds no exported model. Give --model_dir a finished run's folder.")
 
 
 def read_card(path: Path, task: str) -> dict[str, Any]:
     """Reads what `save` stored, without loading TensorFlow."""
-    card = formats.read_stamped(path / _CARD)
+    card = formats.read_stamped(path / CARD)
     if card["task"] != task:
         raise UserError(f"{path} is a {card['task']} model. Use the scripts in {card['task']}/.")
     return card

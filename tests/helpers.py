@@ -53,6 +53,14 @@ def without_this_project(code, *args):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def local_cluster(workers):
+    import distributed
+
+    return distributed.LocalCluster(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+
+
 def metrics_of(run_folder):
     return json.loads((run_folder / "metrics.json").read_text())
 

@@ -51,6 +51,8 @@ def _has_bfloat16(gpus: list[Any]) -> bool:
 
 def set_up(options: TrainingOptions) -> Devices:
     """Call before any other TensorFlow work, as the multi-worker strategy requires."""
+    # Without this, TensorFlow prepares oneDNN's convolutions afresh on every step.
+    os.environ.setdefault("TF_MKL_OPTIMIZE_PRIMITIVE_MEMUSE", "0")
     strategy = _strategy()
     if options.batch_size % strategy.num_replicas_in_sync:
         raise UserError(

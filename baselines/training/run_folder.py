@@ -50,6 +50,19 @@ def _is_chief() -> bool:
     return bool(task.get("type", leader) == leader and task.get("index", 0) == 0)
 
 
+def _migrated(options: TrainingOptions, path: Path) -> TrainingOptions:
+    """`options`, with each flag that a stored run predates set as that run was trained."""
+    if not (path / "run.json").exists():
+        return options
+    stored = formats.read_stamped(path / "run.json")["identity"]
+    former = {
+        field.name: field.metadata["formerly"]
+        for field in dataclasses.fields(options)
+        if field.name not in stored and field.metadata["formerly"] is not None
+    }
+    return dataclasses.replace(options, **former)
+
+
 def _claim(path: Path, method: str, options: TrainingOptions, data: str) -> None:
     identity = {"method": method, **options.recipe()}
     if not (path / "run.json").exists():
@@ -74,10 +87,11 @@ def open_run(method: str, options: TrainingOptions, data: str) -> Iterator[Run]:
 
     Args:
         method: The script's name for its method.
-        options: The run's settings.
+        options: The run's settings. Train with `Run.options`, which also fit an older run.
         data: The `fingerprint` of its data.
     """
     path = Path(options.output_dir)
+    options = _migrated(options, path)
     if not _is_chief():
         with tempfile.TemporaryDirectory() as scratch:
             yield Run(path, Path(scratch), options)

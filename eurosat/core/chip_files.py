@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import io
 import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,7 @@ EUROSAT_CLASSES = (
     "Pasture", "PermanentCrop", "Residential", "River", "SeaLake",
 )  # fmt: skip
 MAX_CHIP_SIDE = 8192
+_MAX_CHIP_VALUES = 4 * MAX_CHIP_SIDE**2
 _MAX_CHIP_BYTES = 2**29
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 _EUROSAT_FILE = re.compile(rf"({'|'.join(EUROSAT_CLASSES)})_\d+", re.I)
@@ -92,17 +94,19 @@ def is_eurosat(name: str) -> bool:
     return bool(_EUROSAT_FILE.fullmatch(PurePosixPath(name).stem))
 
 
-def _check_size(name: str, height: int, width: int) -> None:
-    if max(height, width) > MAX_CHIP_SIDE:
+def _check_size(name: str, height: int, width: int, bands: int = 3) -> None:
+    if max(height, width) > MAX_CHIP_SIDE or height * width * bands > _MAX_CHIP_VALUES:
         raise UserError(
-            f"{name} is {width:,} by {height:,} pixels, over the {MAX_CHIP_SIDE:,} allowed for a "
-            "chip. Cut it up, or map it as a scene."
+            f"{name} is {width:,} by {height:,} pixels in {bands} bands. A chip may have "
+            f"{MAX_CHIP_SIDE:,} pixels a side and {_MAX_CHIP_VALUES:,} values. "
+            "Cut it up, or map it as a scene."
         )
 
 
 def _decode_picture(name: str, content: bytes) -> Chip:
     try:
-        with Image.open(io.BytesIO(content)) as image:
+        # Pillow warns of a large picture before `_check_size` can refuse it.
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as image:
             _check_size(name, image.height, image.width)
             pixels = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
     except (OSError, ValueError, Image.DecompressionBombError) as error:
@@ -121,7 +125,7 @@ def decode(file: ChipFile, band_names: Sequence[str] = ()) -> Chip:
     if not content or (not file.name.lower().endswith((".tif", ".tiff")) and not deep_png):
         return _decode_picture(file.name, content)
     with files.opened(io.BytesIO(content), file.name) as dataset:
-        _check_size(file.name, dataset.height, dataset.width)
+        _check_size(file.name, dataset.height, dataset.width, dataset.count)
         layers = files.layers_of(dataset, Path(file.name))
         if not any(dataset.descriptions):
             if len(band_names) == len(layers):

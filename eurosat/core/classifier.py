@@ -10,6 +10,7 @@ from baselines.training.loop import Trainable
 from baselines.uncertainty import gaussian_process
 from baselines.uncertainty.spectral import SpectralBound
 from eurosat.core.chip_files import CHIP_SIZE
+from eurosat.core.contrast import ChipMemory
 from eurosat.core.layers import KerasLayers, Unit
 from eurosat.core.networks import NETWORKS, Layers
 from eurosat.core.options import LandUseOptions
@@ -35,8 +36,9 @@ class Backbone:
 
 class Classifier(Trainable):
     def __init__(
-        self, options: LandUseOptions, backbone: Backbone, classes: int, seed: int
+        self, options: LandUseOptions, backbone: Backbone, classes: int, seed: int, chips: int = 0
     ) -> None:
+        """`chips` counts the training chips, and is needed only to train."""
         super().__init__()
         keras.utils.set_random_seed(seed)
         self.options, self.classes = options, classes
@@ -63,6 +65,13 @@ class Classifier(Trainable):
             self.head = keras.layers.Dense(classes, dtype="float32")
             logits = self.head(features)
         self.network = keras.Model([images, seeds], logits)
+        self._with_features = keras.Model([images, seeds], [logits, features])
+        contrasting = chips and options.contrast
+        self.memory = ChipMemory(features.shape[-1], chips, seed) if contrasting else None
+
+    @property
+    def learnt(self) -> list[Any]:
+        return self.network.trainable_variables + ([self.memory.projection] if self.memory else [])
 
     @property
     def units(self) -> list[Unit]:
@@ -72,12 +81,14 @@ class Classifier(Trainable):
         self.bound.project()
 
     def train_step(self, batch: dict[str, Any]) -> dict[str, Any]:
-        return self.descend(
-            self.optimizer, self.network.trainable_variables, self._objective, batch
-        )
+        results = self.descend(self.optimizer, self.learnt, self._objective, batch)
+        if self.memory:
+            self.memory.remember(results.pop("embedded"), batch["chip"])
+        return results
 
     def _objective(self, batch: dict[str, Any]) -> dict[str, Any]:
-        logits = self.network([tf.cast(batch["image"], tf.float32), batch["seed"]], training=True)
+        inputs = [tf.cast(batch["image"], tf.float32), batch["seed"]]
+        logits, features = self._with_features(inputs, training=True)
         targets = tf.one_hot(batch["label"], self.classes)
         smoothing = self.options.label_smoothing
         loss = tf.reduce_mean(
@@ -87,7 +98,13 @@ class Classifier(Trainable):
             kernels = [v for v in self.network.trainable_variables if len(v.shape) > 1]
             loss += 2 * self.options.l2 * tf.add_n([tf.nn.l2_loss(kernel) for kernel in kernels])
         correct = tf.argmax(logits, axis=1, output_type=tf.int32) == batch["label"]
-        return {"loss": loss, "accuracy": tf.reduce_mean(tf.cast(correct, tf.float32))}
+        results = {"loss": loss, "accuracy": tf.reduce_mean(tf.cast(correct, tf.float32))}
+        if self.memory:
+            embedded = self.memory.embed(features)
+            contrast = self.memory.loss(embedded, batch["chip"], batch["seed"][0])
+            loss += self.options.contrast * contrast
+            results |= {"loss": loss, "contrastive_loss": contrast, "embedded": embedded}
+        return results
 
 
 def _in_float32(make_layer: Any, input_shape: Any) -> Any:

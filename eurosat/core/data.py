@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import tempfile
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ _PART_FOLDERS = {
     "val": "val", "valid": "val", "validation": "val",
 }  # fmt: skip
 _EUROSAT_CHIP_METRES = 640.0
+_HIGHEST_FRACTION = 2.0  # Reflectance as a fraction passes 1 on snow and cloud.
+_UNIT_GAP = 100
 MAX_CLASSES = 250  # classes.tif is 8-bit.
 
 
@@ -115,6 +118,17 @@ def _bands(first: Chip, chosen: Sequence[str]) -> list[Band]:
     return [Band(name, "chips", i, unit) for i, name in enumerate(chosen or present, start=1)]
 
 
+def _refuse_mixed_units(files: list[ChipFile], peaks: np.ndarray) -> None:
+    """Chips in two units fall into two groups, with nothing between their largest values."""
+    order = np.argsort(peaks)[np.sum(peaks == 0) :]
+    for lower, upper in itertools.pairwise(order):
+        if peaks[lower] <= _HIGHEST_FRACTION and peaks[upper] > _UNIT_GAP * max(peaks[lower], 1):
+            raise UserError(
+                f"{files[lower].name} reaches {peaks[lower]:.3g}, but {files[upper].name} reaches "
+                f"{peaks[upper]:.5g}, and no chip lies between. Save all chips in the same units."
+            )
+
+
 def _read(
     files: list[ChipFile], first: Chip, bands: list[Band], names: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +136,7 @@ def _read(
     eight_bit = bands[0].unit == EIGHT_BIT
     shape = (len(files), CHIP_SIZE, CHIP_SIZE, len(bands))
     dtype = np.dtype(np.uint8 if eight_bit else np.float32)
-    sides = np.empty(len(files))
+    sides, peaks = np.zeros((2, len(files)))
     with tempfile.TemporaryFile() as store:  # On disk, so that the set may exceed memory.
         for index, file in enumerate(tqdm(files, desc="chips", delay=10, mininterval=5)):
             chip = chip_files.decode(file, names)
@@ -133,8 +147,10 @@ def _read(
                     f"Only one of {file.name} and {first.layers[0].path} is 8-bit. "
                     "Save all chips in the same units."
                 )
+            peaks[index] = 0 if eight_bit else np.abs(chip.pixels).max()
             rounding = eight_bit and chip.pixels.dtype != dtype
             store.write((chip.pixels.round() if rounding else chip.pixels).astype(dtype).tobytes())
+        _refuse_mixed_units(files, peaks)
         store.flush()
         return np.memmap(store, dtype, "r", shape=shape), sides
 

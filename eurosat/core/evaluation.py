@@ -17,6 +17,7 @@ SCORES = {
     "gp_variance": "GP variance",
     "energy": "Energy",
     "mahalanobis": "Mahalanobis",
+    "relative_mahalanobis": "Relative Mahalanobis",
     "knn": "Nearest neighbour",
     "raw_msp": "Maximum softmax, raw logits",
     "raw_dsm": "Dempster-Shafer, raw logits",

@@ -1,6 +1,7 @@
 """The one path from chips to an evaluated export, for every land-use method."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -14,13 +15,12 @@ from eurosat.core.options import LandUseOptions
 # TensorFlow takes seconds to load, so it is imported only once the input has passed its checks.
 
 
-def _train_and_export(
-    method: str, options: LandUseOptions, dataset: Dataset, weights: pretrained.Weights, run: Run
-) -> None:
+def _train_and_export(method: str, dataset: Dataset, weights: pretrained.Weights, run: Run) -> None:
     from baselines.training import devices
     from eurosat.core import serving, training
     from eurosat.core.member import Member
 
+    options = cast(LandUseOptions, run.options)
     hardware = devices.set_up(options)
     backbone = training.backbone_for(options, dataset, weights)
     members, seconds, parameters = [], 0.0, 0
@@ -63,11 +63,11 @@ def run(method: str, options: LandUseOptions) -> None:
         counts = (len(dataset.known(part)) for part in splits.PARTS)
         print(
             "{:,} training, {:,} validation and {:,} test chips".format(*counts),
-            f"of {len(dataset.classes)} classes,",
+            f"of {len(dataset.classes)} classes ({', '.join(dataset.classes)}),",
             f"in bands {', '.join(band.name for band in dataset.bands)}.",
         )
         splits.save(opened.write_path / "split", dataset.names, dataset.parts)
         if not opened.saved_model.exists():
-            _train_and_export(method, options, dataset, weights, opened)
+            _train_and_export(method, dataset, weights, opened)
         if opened.is_chief:
             _evaluate(method, dataset, foreign, opened)

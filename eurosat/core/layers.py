@@ -1,7 +1,6 @@
 """The two ways to run an architecture: as Keras layers, and as folded constants."""
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -104,10 +103,8 @@ class KerasLayers:
 class FoldedLayers:
     """Replays folded units as plain operations. Dropout uses one fixed mask for all chips."""
 
-    def __init__(
-        self, weights: list[tuple[np.ndarray, np.ndarray]], rate: float, mask: int
-    ) -> None:
-        self._weights: Iterator[tuple[np.ndarray, np.ndarray]] = iter(weights)
+    def __init__(self, weights: list[tuple[Any, Any]], rate: float, mask: int) -> None:
+        self._weights = iter(weights)
         self._rate, self._mask, self._dropouts = rate, mask, 0
 
     def conv(
@@ -123,6 +120,8 @@ class FoldedLayers:
     ) -> Any:
         kernel, bias = next(self._weights)
         x, padding = _padded(x, size, stride, name)
+        if size == 1 and stride > 1:  # TensorFlow would prepare this convolution on every call.
+            x, stride = x[:, ::stride, ::stride], 1
         x = tf.nn.bias_add(tf.nn.conv2d(x, kernel, stride, padding), bias)
         return tf.nn.relu(x) if relu else x
 

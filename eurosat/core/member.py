@@ -7,9 +7,8 @@ import numpy as np
 
 from baselines.backend import tf
 from baselines.uncertainty import gaussian_process
-from baselines.uncertainty.distances import FeatureDistances
+from baselines.uncertainty.distances import Mahalanobis, Neighbours
 from baselines.uncertainty.gaussian_process import Posterior, RandomFeatures
-from baselines.uncertainty.temperature import mean_field
 from eurosat.core.classifier import Backbone, Classifier
 from eurosat.core.data import Dataset
 from eurosat.core.layers import FoldedLayers
@@ -17,7 +16,8 @@ from eurosat.core.model import BATCH
 from eurosat.core.views import SYMMETRIES
 
 _RIDGE = 1.0
-_REFERENCE_CHIPS = 3000
+_MOST_NEIGHBOURS = 20_000
+_REFERENCE_CHIPS = 1500
 
 
 def batches(images: np.ndarray, chosen: np.ndarray) -> Iterator[np.ndarray]:
@@ -38,71 +38,87 @@ class Member:
     def __init__(self, classifier: Classifier, backbone: Backbone, data: Dataset) -> None:
         self._backbone, self._options = backbone, classifier.options
         self._folded = [unit.folded() for unit in classifier.units]
-        train = data.known("train")
-        embed = tf.function(lambda images: self.embed(images, None), reduce_retracing=True)
-        features = [embed(batch) for batch in batches(data.images, train)]
-        self.distances = FeatureDistances.fit(np.concatenate(features), data.labels[train])
-        self.random_features: RandomFeatures | None = None
+        train = np.random.default_rng(0).permutation(data.known("train"))
+        embed = tf.function(
+            lambda images: backbone(FoldedLayers(self._folded, 0, 0), images), reduce_retracing=True
+        )
+        parts = [embed(batch) for batch in batches(data.images, train)]
+        features, labels = np.concatenate(parts), data.labels[train]
+        self._to_class = Mahalanobis.fit(features, labels)
+        self._to_all = Mahalanobis.fit(features, np.zeros_like(labels))
+        self._neighbours = Neighbours.fit(features[:_MOST_NEIGHBOURS])
+        self._random_features: RandomFeatures | None = None
         if self._options.use_gp_layer:
             head = classifier.head
-            self.random_features = RandomFeatures.of_layer(head)
+            self._random_features = RandomFeatures.of_layer(head)
             self._kernel, self._bias = (
                 head._gp_output_layer.kernel.numpy(),
                 head._gp_output_bias.numpy(),
             )
-            gram = gaussian_process.gram(map(self.random_features, features))
-            self.posterior = Posterior.fit(gram, _RIDGE)
+            gram = gaussian_process.gram(map(self._random_features, parts))
+            self._posterior = Posterior.fit(gram, _RIDGE)
         else:
             self._kernel, self._bias = classifier.head.get_weights()
-        # The score's terms are scaled on training chips, turned so that none is its own neighbour.
-        self._typical = float(np.median(np.concatenate([self._distance(f) for f in features])))
-        some = batches(data.images, train[:: len(train) // _REFERENCE_CHIPS + 1])
-        terms = np.concatenate([self._terms(embed(_view(batch, 1))) for batch in some])
-        self._centre, upper = np.quantile(terms, (0.5, 0.95), axis=0).astype(np.float32)
+        terms = tf.function(
+            lambda images: _terms(self._measure(images, banked=True)), reduce_retracing=True
+        )
+        typical = [terms(batch) for batch in batches(data.images, train[:_REFERENCE_CHIPS])]
+        self._centre, upper = np.float32(np.quantile(np.concatenate(typical), (0.5, 0.95), axis=0))
         self._spread = np.maximum(upper - self._centre, 1e-3)
 
-    def embed(self, images: Any, mask: int | None) -> Any:
-        rate = 0.0 if mask is None else self._options.dropout_rate
-        return self._backbone(FoldedLayers(self._folded, rate, mask or 0), images)
-
-    def _distance(self, features: Any) -> Any:
-        if self.random_features:
-            return self.posterior.variance(self.random_features(features))
-        return self.distances.mahalanobis(features)
-
-    def _logits(self, features: Any) -> Any:
-        hidden = self.random_features(features) if self.random_features else features
-        return tf.matmul(hidden, self._kernel) + self._bias
-
-    def _terms(self, features: Any) -> Any:
-        """Four signs of an unseen class, `[N, 4]`, each of which misses some such classes."""
-        logits = self._logits(features)
-        logits -= tf.reduce_mean(logits, axis=-1, keepdims=True)
-        distance = self._distance(features) / max(self._typical, 1e-12)
-        isolated = tf.math.log(tf.nn.relu(self.distances.nearest_neighbour(features)) + 1e-5)
-        # Dempster-Shafer's log odds.
-        unsupported = -tf.reduce_logsumexp(mean_field(logits, distance, 1.0), axis=-1)
-        faint = -tf.math.log(tf.norm(features, axis=-1) + 1e-6)
-        return tf.stack([isolated, unsupported, faint, tf.math.log(distance + 1e-6)], axis=-1)
-
-    def _ood_score(self, features: Any) -> Any:
-        """It holds nothing fitted on validation chips, so they can set its conformal threshold."""
-        terms = (self._terms(features) - self._centre) / self._spread
-        isolated, unsupported, faint, remote = tf.unstack(terms, axis=-1)
-        # The last two can only raise the score: cloud and photographs excite the network strongly.
-        return isolated + unsupported + tf.nn.relu(faint) / 2 + tf.nn.relu(remote - 1.5)
-
-    def passes(self, images: Any) -> Iterator[dict[str, Any]]:
-        """The outputs for each view or dropout mask. A graph keeps only those that it uses."""
+    def _passes(self, images: Any) -> Any:
+        """The features for each view or dropout mask, `[passes, N, features]`."""
         options = self._options
         masks = options.num_dropout_samples if options.dropout_rate else 1
-        for index in range(max(options.num_views, masks)):
-            features = self.embed(_view(images, index % options.num_views), index % masks)
-            variance = self._distance(features) if self.random_features else 0 * features[:, 0]
-            yield {
-                "logits": self._logits(features),
-                "variance": variance,
-                "ood_score": self._ood_score(features),
-                "mahalanobis": self.distances.mahalanobis(features),
-                "knn": self.distances.nearest_neighbour(features),
-            }
+        weights = tf.nest.map_structure(tf.constant, self._folded)  # One copy for all passes.
+        return tf.stack(
+            [
+                self._backbone(
+                    FoldedLayers(weights, options.dropout_rate, index % masks),
+                    _view(images, index % options.num_views),
+                )
+                for index in range(max(options.num_views, masks))
+            ]
+        )
+
+    def _measure(self, images: Any, banked: bool = False) -> dict[str, Any]:
+        passes = self._passes(images)
+        features, hidden = tf.reduce_mean(passes, axis=0), tf.reshape(passes, [-1, passes.shape[2]])
+        to_class = self._to_class(features)
+        measures = {
+            "knn": self._neighbours(features, banked),
+            "mahalanobis": to_class,
+            "relative_mahalanobis": to_class - self._to_all(features),
+        }
+        if self._random_features:
+            hidden = self._random_features(hidden)
+            measures["gp_variance"] = self._posterior.variance(self._random_features(features))
+        logits = tf.matmul(hidden, self._kernel) + self._bias
+        return measures | {"logits": tf.reshape(logits, [passes.shape[0], -1, logits.shape[1]])}
+
+    def outputs(self, images: Any) -> dict[str, Any]:
+        """Each pass's `logits`, and the scores repeated for each. A graph keeps those it uses."""
+        measures = self._measure(images)
+        isolated, unsupported, between, remote = tf.unstack(
+            (_terms(measures) - self._centre) / self._spread, axis=-1
+        )
+        # Nothing here is fitted on validation chips, so they can set the conformal threshold.
+        # The last term catches cloud and photographs, which can excite one class strongly.
+        score = isolated + unsupported + (between + remote) / 2 + tf.nn.relu(remote - 1.5)
+        logits = measures.pop("logits")
+        measures = {"gp_variance": tf.zeros_like(score), "ood_score": score} | measures
+        return {"logits": logits} | {
+            name: tf.stack([value] * logits.shape[0]) for name, value in measures.items()
+        }
+
+
+def _terms(measures: dict[str, Any]) -> Any:
+    """Four signs of an unseen class, `[N, 4]`, each of which misses some such classes."""
+    logits = tf.reduce_mean(measures["logits"], axis=0)
+    terms = (
+        tf.math.log(tf.nn.relu(measures["knn"]) + 1e-5),
+        tf.reduce_mean(logits, axis=-1) - tf.reduce_logsumexp(logits, axis=-1),
+        measures["relative_mahalanobis"],
+        tf.math.log(measures.get("gp_variance", measures["mahalanobis"]) + 1e-9),
+    )
+    return tf.stack(terms, axis=-1)

@@ -58,6 +58,13 @@ class LandUseOptions(TrainingOptions):
     lr_decay_ratio: float = option(0.1, "What each cut multiplies the rate by.", low=0, high=1)
     l2: float = option(0.0, "Adds this times the kernels' squared norm to the loss.", low=0)
     label_smoothing: float = option(0.0, "Softens the labels.", low=0, high=0.9)
+    contrastive_weight: float | None = option(
+        None,
+        "Weighs the self-supervised term that keeps unseen classes apart. "
+        "Default: 0.5, or 0 if pretrained.",
+        low=0,
+        formerly=0.0,
+    )
     augmentation: str = option(
         "turns",
         "Flips, quarter turns and small shifts; or CIFAR's padded crops and flips.",
@@ -85,6 +92,11 @@ class LandUseOptions(TrainingOptions):
     set_coverage: float = option(
         0.99, "Share of prediction sets that hold the true class.", low=0.5, high=1 - 1e-6
     )
+
+    @property
+    def contrast(self) -> float:
+        default = 0.0 if self.pretrained else 0.5
+        return default if self.contrastive_weight is None else self.contrastive_weight
 
     def check(self) -> None:
         for switch, dependants in _NEEDS.items():

@@ -21,8 +21,8 @@ _UNCERTAINTY_BASELINES_FACTOR = 20.0
 
 
 def _all_passes(members: Sequence[Member], images: Any) -> dict[str, Any]:
-    passes = [outputs for member in members for outputs in member.passes(images)]
-    return {key: tf.stack([outputs[key] for outputs in passes]) for key in passes[0]}
+    each = [member.outputs(images) for member in members]
+    return {key: tf.concat([outputs[key] for outputs in each], axis=0) for key in each[0]}
 
 
 def dempster_shafer(logits: Any) -> Any:
@@ -35,12 +35,12 @@ def _ood_score(passes: dict[str, Any]) -> Any:
 
 
 def _raw_probabilities(passes: dict[str, Any]) -> Any:
-    return Scaling().probabilities(passes["logits"], passes["variance"])
+    return Scaling().probabilities(passes["logits"], passes["gp_variance"])
 
 
 def _scores(passes: dict[str, Any], scaling: Scaling, options: LandUseOptions) -> dict[str, Any]:
     mean = {key: tf.reduce_mean(value, axis=0) for key, value in passes.items()}
-    probabilities = scaling.probabilities(passes["logits"], passes["variance"])
+    probabilities = scaling.probabilities(passes["logits"], passes["gp_variance"])
     raw = _raw_probabilities(passes)
     factor = options.gp_mean_field_factor
     factor = _UNCERTAINTY_BASELINES_FACTOR if factor is None else factor
@@ -48,13 +48,12 @@ def _scores(passes: dict[str, Any], scaling: Scaling, options: LandUseOptions) -
         "raw_probabilities": raw,
         "msp": 1 - tf.reduce_max(probabilities, axis=-1),
         "raw_msp": 1 - tf.reduce_max(raw, axis=-1),
-        "dsm": dempster_shafer(mean_field(mean["logits"], mean["variance"], factor)),
+        "dsm": dempster_shafer(mean_field(mean["logits"], mean["gp_variance"], factor)),
         "raw_dsm": dempster_shafer(mean["logits"]),
         "energy": -tf.reduce_logsumexp(mean["logits"], axis=-1),
-        "mahalanobis": mean["mahalanobis"],
-        "knn": mean["knn"],
+        **{key: mean[key] for key in ("mahalanobis", "relative_mahalanobis", "knn")},
     }
-    return scores | ({"gp_variance": mean["variance"]} if options.use_gp_layer else {})
+    return scores | ({"gp_variance": mean["gp_variance"]} if options.use_gp_layer else {})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +76,7 @@ class Calibration:
         results = [forward(batch) for batch in batches(data.images, chosen)]
         passes = {key: np.concatenate([b[key] for b in results], axis=1) for key in results[0]}
         if options.gp_mean_field_factor is None:
-            scaling = Scaling.fit(passes["logits"], passes["variance"], labels)
+            scaling = Scaling.fit(passes["logits"], passes["gp_variance"], labels)
         else:
             scaling = Scaling(mean_field_factor=options.gp_mean_field_factor)
         alarm = conformal.threshold(_ood_score(passes).numpy(), options.false_alarm_rate)
@@ -86,7 +85,7 @@ class Calibration:
         return cls(scaling, *alarm, -lowest, 1 - missed)
 
     def outputs(self, passes: dict[str, Any]) -> dict[str, Any]:
-        probabilities = self.scaling.probabilities(passes["logits"], passes["variance"])
+        probabilities = self.scaling.probabilities(passes["logits"], passes["gp_variance"])
         confidence = tf.reduce_max(probabilities, axis=-1)
         score = _ood_score(passes)
         plausible = _raw_probabilities(passes) >= self.set_threshold

@@ -49,17 +49,19 @@ class Batches:
         return math.ceil(epochs * len(self._chips) / self._options.batch_size)
 
     def _shuffled(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self._seed, 0, epoch]).permutation(self._chips)
+        return np.random.default_rng([self._seed, 0, epoch]).permutation(len(self._chips))
 
     def __call__(self, step: int) -> loop.Batch:
         size = self._options.batch_size
         places = (divmod(step * size + offset, len(self._chips)) for offset in range(size))
-        chosen = [self._epoch(epoch)[place] for epoch, place in places]
+        numbers = np.array([self._epoch(epoch)[place] for epoch, place in places], np.int32)
+        chosen = self._chips[numbers]
         rng = np.random.default_rng([self._seed, 1, step])
         images = np.asarray(self._data.images[chosen])
         return {
             "image": views.augment(images, self._options.augmentation, rng),
             "label": self._data.labels[chosen].astype(np.int32),
+            "chip": numbers,
             "seed": rng.integers(2**31, size=size, dtype=np.int32),
         }
 
@@ -77,10 +79,10 @@ def train(
     seed = options.seed * 64 + member
     finished = Classifier(options, backbone, len(data.classes), seed)
     with devices.scope():
-        model = Classifier(options, backbone, len(data.classes), seed)
+        model = Classifier(options, backbone, len(data.classes), seed, len(data.known("train")))
         if weights:
             pretrained.assign(weights, model.units, [band.name for band in data.bands])
-        model.optimizer = optimizers.build(options, model.network.trainable_variables)
+        model.optimizer = optimizers.build(options, model.learnt)
     batches = Batches(options, data, seed)
     steps = batches.steps(options.train_epochs or _DEFAULT_EPOCHS)
     steps = steps if options.train_epochs else max(steps, _FEWEST_DEFAULT_STEPS)

@@ -5,10 +5,14 @@ import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 
+import geopandas
 import numpy as np
+import pandas as pd
 import pytest
+import shapely
 
 from baselines.backend import tf
 from baselines.errors import UserError
@@ -193,12 +197,12 @@ def test_two_workers_train_and_only_the_chief_writes(chips, tmp_path):
     assert metrics_of(tmp_path / "0")["test/accuracy"] > 0.6 and not (tmp_path / "1").exists()
 
 
-def test_a_cluster_gives_the_same_map_even_if_a_worker_dies(biomass_run, tmp_path):
-    import threading
-
-    import distributed
-
-    simulator.landscape(600, 96).write(tmp_path / "site", "a")
+def test_a_cluster_gives_the_same_map_and_totals_even_if_a_worker_dies(biomass_run, tmp_path):
+    land = simulator.landscape(600, 96)
+    land.write(tmp_path / "site", "a")
+    left, top = land.grid.transform.c, land.grid.transform.f
+    parcel = shapely.box(left + 100, top - 1500, left + 1400, top - 100)
+    geopandas.GeoSeries([parcel], crs=land.grid.crs).to_file(tmp_path / "parcels.gpkg")
     flags = {
         "model_dir": biomass_run,
         "input": tmp_path / "site",
@@ -206,9 +210,7 @@ def test_a_cluster_gives_the_same_map_even_if_a_worker_dies(biomass_run, tmp_pat
         "tile_size": 16,
     }
     run("biomass/predict", output_dir=tmp_path / "alone", **flags)
-    with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    ) as cluster:
+    with helpers.local_cluster(workers=2) as cluster:
         victim, killed = cluster.workers[0].pid, threading.Event()
 
         def kill_after_first_tile():
@@ -224,6 +226,12 @@ def test_a_cluster_gives_the_same_map_even_if_a_worker_dies(biomass_run, tmp_pat
             scheduler=cluster.scheduler_address,
             **flags,
         )
+        flags["parcels"] = tmp_path / "parcels.gpkg"
+        for name, address in (("alone", ""), ("spread", cluster.scheduler_address)):
+            run("biomass/totals", output=tmp_path / f"{name}.csv", scheduler=address, **flags)
+    pd.testing.assert_frame_equal(
+        *(pd.read_csv(tmp_path / f"{n}.csv") for n in ("alone", "spread"))
+    )
     assert killed.is_set()
     np.testing.assert_allclose(
         *(read(tmp_path / name / "quantiles.tif") for name in ("alone", "spread")), atol=1e-3

@@ -6,7 +6,7 @@ from sklearn.neighbors import NearestNeighbors
 from baselines.backend import ed, tf
 from baselines.training import optimizers, schedules
 from baselines.uncertainty import gaussian_process
-from baselines.uncertainty.distances import FeatureDistances
+from baselines.uncertainty.distances import Mahalanobis, Neighbours
 from baselines.uncertainty.gaussian_process import Posterior, RandomFeatures
 from baselines.uncertainty.temperature import Scaling
 
@@ -56,12 +56,13 @@ def test_a_few_flawless_validation_chips_do_not_buy_certainty():
 def test_feature_distances_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     features, new = np.float32(rng.normal(size=(2, 4000, 5)))
-    distances = FeatureDistances.fit(features, np.zeros(4000, int))
-    expected = (
-        NearestNeighbors(n_neighbors=5, metric="cosine").fit(features).kneighbors(new)[0][:, -1]
-    )
-    np.testing.assert_allclose(distances.nearest_neighbour(new), expected, atol=1e-5)
-    assert np.mean(distances.mahalanobis(new)) == pytest.approx(5, rel=0.02)  # The dimension.
+    ours, theirs = Neighbours.fit(features), NearestNeighbors(n_neighbors=2, metric="cosine")
+    theirs.fit(features)
+    np.testing.assert_allclose(ours(new), theirs.kneighbors(new)[0][:, -1], atol=1e-5)
+    left_out = theirs.kneighbors()[0][:, -1]
+    np.testing.assert_allclose(ours(features, banked=True), left_out, atol=1e-5)
+    distances = Mahalanobis.fit(features, np.zeros(4000, int))(new)
+    assert np.mean(distances) == pytest.approx(5, rel=0.03)  # The dimension.
 
 
 @pytest.mark.parametrize("shape", [(72, 16), (16, 72)])

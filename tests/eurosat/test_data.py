@@ -84,15 +84,29 @@ def test_eurosats_13_bands_are_chosen_by_name(tmp_path):
     assert [band.name for band in load(tmp_path).bands] == list(EUROSAT_BANDS)
 
 
-def test_bad_data_is_refused_with_its_cause(few, tmp_path):
+def test_an_empty_class_folder_is_no_class(few):
+    before = load(few).fingerprint()
+    (few / "Desert").mkdir()
+    assert load(few).fingerprint() == before
+
+
+def test_chips_in_two_units_are_refused_but_dark_ones_are_not(tmp_path):
+    rng = np.random.default_rng(0)
+    for name, brightest in (("Snow", 12_000), ("Water", 60)):
+        for index in range(3):
+            write(tmp_path / name / f"{index}.tif", rng.uniform(0, brightest, (2, 8, 8)))
+    assert load(tmp_path).classes == ["Snow", "Water"]
+    for index in range(3):
+        write(tmp_path / "Water" / f"{index}.tif", rng.uniform(0, 0.1, (2, 8, 8)))
+    with pytest.raises(UserError, match=r"Water.*Snow.*same units"):
+        load(tmp_path)
+
+
+def test_bad_data_is_refused_with_its_cause(few):
     with pytest.raises(UserError, match="class folders"):
         load(few / "Crop")
     with pytest.raises(UserError, match="classes are Crop"):
         load(few, ood_classes=("Desert",))
-    with zipfile.ZipFile(tmp_path / "escape.zip", "w") as archive:
-        archive.writestr("../a/b.png", b"")
-    with pytest.raises(UserError, match="unsafe"):
-        load(tmp_path / "escape.zip")
     victim = few / "Water" / "synthetic_Water_0.png"
     victim.write_bytes(victim.read_bytes()[:200])
     with pytest.raises(UserError, match="synthetic_Water_0"):

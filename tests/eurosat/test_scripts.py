@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -11,7 +12,7 @@ from eurosat.core import synthetic
 from eurosat.core.model import LandUseModel
 from tests import helpers
 from tests.conftest import TINY_LAND_USE
-from tests.helpers import metrics_of, read, refusal, run, write
+from tests.helpers import local_cluster, metrics_of, read, refusal, run, write
 
 PLAIN_TENSORFLOW = """
 import json, numpy as np, tensorflow as tf
@@ -121,6 +122,20 @@ def test_the_baselines_share_the_evaluation(script, flags, chips, tmp_path, caps
     assert "98.0% of prediction sets" in capsys.readouterr().out  # 48 chips cannot support 99%.
 
 
+def test_class_names_stay_text(tmp_path):
+    synthetic.write_folders(tmp_path / "chips", per_class=5)
+    for old, new in {"Crop": "<script>", "Forest": "=1+1", "River": "$_$"}.items():
+        (tmp_path / "chips" / old).rename(tmp_path / "chips" / new)
+    flags = {"data_dir": tmp_path / "chips", "width": 4, "train_epochs": 1}
+    run("eurosat/deterministic", output_dir=tmp_path / "<script>", **flags)
+    page = (tmp_path / "<script>" / "report.html").read_text()
+    assert "<script>" not in page and "&lt;script&gt;" in page
+    flags = {"model_dir": tmp_path / "<script>", "input": tmp_path / "chips"}
+    run("eurosat/predict", output_dir=tmp_path, **flags)
+    table = (tmp_path / "predictions.csv").read_text()
+    assert "'=1+1/" in table and not re.search(r"(^|,)=", table, re.M)
+
+
 def test_predict_classifies_a_folder(land_use_run, chips, tmp_path):
     run("eurosat/predict", model_dir=land_use_run, input=chips, output_dir=tmp_path)
     table = pd.read_csv(tmp_path / "predictions.csv")
@@ -178,6 +193,10 @@ def test_a_scene_is_mapped_the_same_however_it_is_saved(
     np.testing.assert_array_equal(mapped("files", tmp_path / "bands"), clean)
     unnamed = write(tmp_path / "b.tif", reflectance[::-1, ::-1], **south_up)
     np.testing.assert_array_equal(mapped("flipped", unnamed, bands="B02,B03,B04"), clean)
+
+    with local_cluster(workers=1) as cluster:
+        spread = mapped("spread", tmp_path / "a.tif", scheduler=cluster.scheduler_address)
+    np.testing.assert_array_equal(spread, clean)
 
     flags = {"model_dir": land_use_run, "output_dir": tmp_path / "refused"}
     fractions = write(tmp_path / "c.tif", reflectance / 1e4, ["red", "green", "blue"], **saved)
