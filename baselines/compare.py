@@ -9,6 +9,7 @@ Leonhardt et al. (2022), its single members and their raw ensemble, and then the
 import collections
 import dataclasses
 import json
+import math
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,17 +18,28 @@ from pathlib import Path
 from baselines import cli, formats
 from baselines.errors import UserError
 
-_LAND_USE = {
-    "accuracy": "Accuracy:.4f", "negative_log_likelihood": "NLL:.3f", "ece": "ECE:.4f",
-    "ood/auroc": "AUROC:.3f", "ood/auroc_dsm": "AUROC DSM:.3f", "ood/auroc_msp": "AUROC MSP:.3f",
-    "ood/aupr": "AUPR:.3f", "false_alarm_rate": "False alarms:.3f",
-}  # fmt: skip
-_BIOMASS = {
-    "qce": "QCE:.3f", "rmse": "RMSE:.2f", "crps": "CRPS:.2f", "coverage_90": "90% pixels:.2f",
-    "coverage_90_4x4": "4x4:.2f", "coverage_90_16x16": "16x16:.2f",
-    "coverage_90_32x32": "32x32:.2f",
-}  # fmt: skip
-_COST = {"train/seconds": "Training (s):.0f", "model/parameters": "Parameters:,.0f"}
+Columns = dict[str, tuple[str, str]]  # A metric's key, and its title and format.
+LAND_USE: Columns = {
+    "accuracy": ("Accuracy", ".4f"),
+    "negative_log_likelihood": ("NLL", ".3f"),
+    "ece": ("ECE", ".4f"),
+    "ood/auroc": ("AUROC", ".3f"),
+    "ood/auroc_dsm": ("AUROC DSM", ".3f"),
+    "ood/auroc_msp": ("AUROC MSP", ".3f"),
+    "ood/aupr": ("AUPR", ".3f"),
+    "false_alarm_rate": ("False alarms", ".3f"),
+}
+BIOMASS: Columns = {
+    "qce": ("QCE", ".3f"),
+    "rmse": ("RMSE", ".2f"),
+    "crps": ("CRPS", ".2f"),
+    "coverage_90": ("90% pixels", ".2f"),
+    **{f"coverage_90_{side}x{side}": (f"{side}x{side}", ".2f") for side in (4, 16, 32)},
+}
+COST: Columns = {
+    "train/seconds": ("Training (s)", ".0f"),
+    "model/parameters": ("Parameters", ",.0f"),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,12 +64,33 @@ class Result:
         )
 
 
-def _cell(runs: Sequence[Result], key: str, style: str) -> str:
-    values = [value for run in runs if (value := run.metrics.get(key)) is not None]
-    if not values:
-        return "-"
-    spread = statistics.stdev(values) if len(values) > 1 else 0
-    return f"{statistics.mean(values):{style}}" + (f" ± {spread:{style}}" if spread else "")
+def _values(runs: Sequence[Result], key: str) -> list[float]:
+    return [value for run in runs if (value := run.metrics.get(key)) is not None]
+
+
+def mean(runs: Sequence[Result], key: str) -> float:
+    """A metric's mean over seeds, or NaN if no run has it."""
+    return statistics.mean(_values(runs, key) or [math.nan])
+
+
+def cells(runs: Sequence[Result], columns: Columns, prefix: str = "test/") -> Iterator[str]:
+    """Each column's mean and spread over `runs`. A key without a slash follows `prefix`."""
+    for key, (_, style) in columns.items():
+        values = _values(runs, key if "/" in key else prefix + key)
+        spread = statistics.stdev(values) if len(values) > 1 else 0
+        centre = f"{statistics.mean(values):{style}}" if values else "-"
+        yield centre + (f" ± {spread:{style}}" if spread else "")
+
+
+def titles(columns: Columns) -> list[str]:
+    return [title for title, _ in columns.values()]
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """A table whose first row is its header."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
 def _versions(first: Result) -> Iterator[tuple[str, str]]:
@@ -76,20 +109,16 @@ def table(results: Sequence[Result]) -> str:
     biomass = {"test/rmse" in result.metrics for result in results}
     if len(biomass) > 1:
         raise UserError("These runs mix land use and biomass. Compare one task at a time.")
-    columns = (_BIOMASS if biomass.pop() else _LAND_USE) | _COST
-    titles, styles = zip(*(column.split(":") for column in columns.values()), strict=True)
+    columns = (BIOMASS if biomass.pop() else LAND_USE) | COST
     experiments = collections.defaultdict(list)
     for result in results:
         experiments[result.experiment].append(result)
-    rows = [["Run", "Method", "Seeds", *titles]]
+    rows = [["Run", "Method", "Seeds", *titles(columns)]]
     for runs in experiments.values():
+        name = runs[0].name.replace("|", r"\|")
         for title, prefix in _versions(runs[0]):
-            keys = (key if "/" in key else prefix + key for key in columns)
-            cells = (_cell(runs, key, style) for key, style in zip(keys, styles, strict=True))
-            rows.append([runs[0].name.replace("|", r"\|"), title, str(len(runs)), *cells])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+            rows.append([name, title, str(len(runs)), *cells(runs, columns, prefix)])
+    return markdown(rows)
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -55,12 +55,14 @@ def measure(dataset: data.Dataset, seed: int) -> dict[str, float]:
     forest.fit(x[chosen], y[chosen])
     metrics = {"train/seconds": time.monotonic() - started}
     levels = list((np.arange(_SAMPLES) + 1) / (_SAMPLES + 1))
-    scores = collections.defaultdict(list)
+    scores, seconds, pixels = collections.defaultdict(list), 0.0, 0
     for region in regions.whole(dataset.testing):
         inputs = features(region.site)
         for piece in region.pieces(max(BLOCK_SIDES)):
             labelled = np.isfinite(piece.label)
+            started = time.process_time()
             quantiles = forest.predict(inputs[piece.window.toslices()][labelled], quantiles=levels)
+            seconds, pixels = seconds + time.process_time() - started, pixels + len(quantiles)
             samples = np.zeros((*labelled.shape, 2 * _SAMPLES), np.float32)
             # Independent draws, because the fair CRPS would flatter evenly spaced ones.
             picks = rng.integers(_SAMPLES, size=(len(quantiles), 2 * _SAMPLES))
@@ -71,7 +73,7 @@ def measure(dataset: data.Dataset, seed: int) -> dict[str, float]:
     for suffix, parts in scores.items():
         figures = regression.summarise(evaluation.joined(parts))
         metrics |= {f"test/{name}{suffix}": value for name, value in figures.items()}
-    return metrics
+    return metrics | {"predict/seconds_per_megapixel": 1e6 * seconds / pixels}
 
 
 def main(options: ForestOptions) -> None:

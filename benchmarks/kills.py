@@ -1,6 +1,6 @@
 """Kills each training script at ten random moments, and compares the result with an unbroken run.
 
-    python benchmarks/kills.py
+    python -m benchmarks.kills
 
 The runs are tiny and checkpoint after every step, so many kills land in the middle of a write.
 """
@@ -73,6 +73,7 @@ def kill_repeatedly(command: list[str], run: Path, rng: np.random.Generator) -> 
 
 def main(options: KillOptions) -> None:
     rng, failed = np.random.default_rng(0), False
+    print("| Script | Kills | Weights and snapshots, against an unbroken run |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         synthetic.write_folders(root / "eurosat", per_class=20)
@@ -92,10 +93,7 @@ def main(options: KillOptions) -> None:
                 np.array_equal(found[k], expected[k]) for k in found
             )
             failed |= not same
-            print(
-                f"{script}: {kills} kills, {'identical' if same else 'DIFFERENT'}",
-                flush=True,
-            )
+            print(f"| `{script}` | {kills} | {'identical' if same else 'DIFFERENT'} |", flush=True)
     sys.exit(failed)
 
 

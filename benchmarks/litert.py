@@ -1,6 +1,6 @@
 """Measures a LiteRT file's size, latency and agreement with its SavedModel on the test chips.
 
-python benchmarks/litert.py --run=RUN --tflite=FILE
+python -m benchmarks.litert --run=RUN --tflite=FILE
 """
 
 import dataclasses
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from baselines import cli
+from baselines import cli, compare
 from eurosat.core import data
 from eurosat.core.model import LandUseModel
 from eurosat.core.options import LandUseOptions
@@ -33,9 +33,14 @@ def main(options: LiteRtOptions) -> None:
     latency = (time.thread_time() - started) / len(chips)
     found = {key: np.concatenate([result[key] for result in results]) for key in expected}
     error = np.abs(found["probabilities"] - expected["probabilities"]).max()
-    print(f"{Path(options.tflite).stat().st_size / 1e6:.1f} MB, {1e3 * latency:.2f} ms a chip")
-    print(f"Largest difference in probability over {len(chips):,} chips: {error:.1g}")
-    print(f"is_ood differs on {np.sum(found['is_ood'] != expected['is_ood'])}")
+    figures = {
+        "Size": f"{Path(options.tflite).stat().st_size / 1e6:.1f} MB",
+        "A chip": f"{1e3 * latency:.2f} ms",
+        "Chips compared": f"{len(chips):,}",
+        "Largest difference in probability": f"{error:.1g}",
+        "`is_ood` differs": str(np.sum(found["is_ood"] != expected["is_ood"])),
+    }
+    print(compare.markdown([list(figures), list(figures.values())]))
 
 
 if __name__ == "__main__":

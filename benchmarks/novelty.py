@@ -1,6 +1,6 @@
 """Measures how much strange ground a biomass model flags, on Sentinel-2 test sites.
 
-    python benchmarks/novelty.py --model_dir=RUN --data_dir=DATA
+    python -m benchmarks.novelty --model_dir=RUN --data_dir=DATA
 
 It pastes simulated cloud and foreign covers into the middle of each site's optical bands, and
 also scores the open water that is really there.
@@ -51,13 +51,11 @@ def main(options: NoveltyOptions) -> None:
         flags.append(result.novelty.ravel() > 1)
         water = (site.image[..., optical[6]] < _WATER_NEAR_INFRARED) & (site.label == 0)
         lake.append(np.stack([result.novelty > 1, result.samples.mean(axis=-1) < 20])[:, water])
-    print(f"Flagged, as the sites are: {np.concatenate(flags).mean():.1%}")
+    print("| Pixels | Share |\n|---|---|")
+    print(f"| Flagged, as the sites are | {np.concatenate(flags).mean():.1%} |")
     if (found := np.concatenate(lake, axis=1)).size:
-        flagged, low = found.mean(axis=1)
-        print(
-            f"Of {found.shape[1]:,} pixels of open water: {flagged:.1%} flagged, "
-            f"{low:.1%} under 20 t/ha, {found.any(axis=0).mean():.1%} either"
-        )
+        for what, share in zip(("Flagged", "Under 20 t/ha"), found.mean(axis=1), strict=True):
+            print(f"| {what}, of {found.shape[1]:,} on open water | {share:.1%} |")
     rng = np.random.default_rng(0)
     for name, spectrum in _COVERS.items():
         shares = []
@@ -66,7 +64,7 @@ def main(options: NoveltyOptions) -> None:
             patch = np.s_[top : top + _SIDE, left : left + _SIDE]
             image[*patch, optical] = rng.normal(1, 0.05, (_SIDE, _SIDE, 1)) * spectrum
             shares.append(np.mean(draw(site, image, 1).novelty[patch] > 1))
-        print(f"Flagged, of pasted {name}: {np.mean(shares):.1%}")
+        print(f"| Flagged, of pasted {name} | {np.mean(shares):.1%} |")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Measures the time and peak memory of whole commands, on small and large simulated inputs.
 
-    python benchmarks/scale.py --land_use_run=RUN --biomass_run=RUN
+    python -m benchmarks.scale --land_use_run=RUN --biomass_run=RUN
 
 With a full Sentinel-2 tile this takes about half an hour of processor time and 15 GB of disk.
 Memory is the resident set less mapped files, which the system can always reclaim.
@@ -14,7 +14,9 @@ import sys
 import tempfile
 import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import geopandas
 import numpy as np
@@ -44,7 +46,9 @@ class ScaleOptions(cli.Options):
     work: str = cli.option("all", "What to measure.", choices=("all", "mapping", "training"))
 
 
-def measure(title: str, module: str, **flags: object) -> None:
+def measure(
+    title: str, module: str, kill_if: Callable[[], bool] = lambda: False, **flags: object
+) -> None:
     def processor_seconds() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
@@ -56,8 +60,10 @@ def measure(title: str, module: str, **flags: object) -> None:
             with contextlib.suppress(psutil.Error):
                 memory = process.memory_info()
                 peak = max(peak, memory.rss - memory.shared)
-            time.sleep(0.1)
-        if process.returncode:
+            if kill_if():
+                process.kill()
+            time.sleep(0.2)
+        if process.returncode and not kill_if():
             log.seek(0)
             sys.exit(log.read().decode())
     print(f"| {title} | {processor_seconds() - before:.1f} | {peak / 1e9:.2f} |", flush=True)
@@ -96,7 +102,12 @@ def mapping(options: ScaleOptions, root: Path) -> None:
     model = BiomassModel.open(options.biomass_run)
     metres = model.card["pixel_metres"] or 10
     colours = [Band(name, low=600, high=1500) for name in ("B04", "B03", "B02")]
-    shared = {"output_dir": root / "map", "overwrite": True}
+    shared: dict[str, Any] = {"output_dir": root / "map", "overwrite": True}
+    middle = options.side // 512 * 256
+
+    def halfway() -> bool:
+        return any(root.glob(f"map/*/tiles-*/{middle}_0_256_256.npz"))
+
     for side in (options.side // 10, options.side):
         scene = write_scene(root / "colours.tif", colours, side, 10)
         measure(
@@ -107,15 +118,16 @@ def mapping(options: ScaleOptions, root: Path) -> None:
             **shared,
         )
         scene = write_scene(root / "bands.tif", model.bands, side, metres)
-        flags = {"model_dir": options.biomass_run, "input": scene}
-        measure(
-            f"Biomass map, {side:,} pixels a side, 10 samples",
-            "biomass.predict",
-            num_samples=10,
-            **flags,
-            **shared,
-        )
-        if side < options.side:
+        flags: dict[str, Any] = {"model_dir": options.biomass_run, "input": scene}
+        title = f"Biomass map, {side:,} pixels a side, 10 samples"
+        few: dict[str, Any] = {"num_samples": 10}
+        if side == options.side:
+            measure(
+                f"{title}, killed halfway", "biomass.predict", halfway, **few, **flags, **shared
+            )
+            measure("The same, resumed", "biomass.predict", **few, **flags, **shared)
+        else:
+            measure(title, "biomass.predict", **few, **flags, **shared)
             measure("The same, 500 samples", "biomass.predict", **flags, **shared)
             step = side * metres / 100
             x, y = (axis.ravel() * step for axis in np.indices((100, 100)))
@@ -134,8 +146,9 @@ def mapping(options: ScaleOptions, root: Path) -> None:
 
 def training(root: Path) -> None:
     measure("--help", "eurosat.sngp", help=True)
+    measure("Loading TensorFlow", "baselines.backend")
     for count in (27_000, 270_000):
-        flags = {
+        flags: dict[str, Any] = {
             "data_dir": write_chips(root / "chips.zip", count),
             "output_dir": root / f"run{count}",
         }
@@ -146,6 +159,9 @@ def training(root: Path) -> None:
             width=8,
             **flags,
         )
+        if count == 27_000:
+            again = {"flagfile": root / f"run{count}" / "flags.cfg", "eval_only": True, **flags}
+            measure("The same with --eval_only: load, score, report", "eurosat.sngp", **again)
     for side in (700, 2200):
         site, data = root / f"site{side}", root / f"data{side}"
         simulator.landscape(0, side).write(site, "a")

@@ -8,12 +8,11 @@ trained on EuroSAT: its flags.cfg supplies the data.
 
 import dataclasses
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from baselines import cli, export
 from baselines.backend import keras, tf
 from baselines.rasters.tiling import MappingOptions
 from benchmarks import stock
+from benchmarks.timing import seconds
 from biomass.core.member import Scaling
 from biomass.core.model import BiomassModel
 from biomass.core.options import CwganOptions
@@ -38,17 +38,6 @@ class SpeedOptions(cli.Options):
     land_use_run: str = cli.option("", "A default sngp.py run.", required=True, path=True)
     biomass_run: str = cli.option("", "A default crps.py run.", required=True, path=True)
     biomass_input: tuple[str, ...] = cli.option((), "Imagery for that run.", required=True)
-
-
-def seconds(action: Callable[[], object], repeats: int) -> float:
-    """The median time, after one call to warm up."""
-    action()
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        action()
-        times.append(time.perf_counter() - started)
-    return statistics.median(times)
 
 
 def process(module: str, *arguments: str) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks import tables
 from biomass.core import simulator
 from tests.helpers import ROOT, SHARED, metrics_of, needs_real_data, read, run
 
@@ -66,6 +67,11 @@ def test_the_public_samples_take_three_commands(index, folder, result, typical, 
     lower, _, median, _, upper = read(f"{result}/map/quantiles.tif")
     assert typical[0] < np.nanmean(median) < typical[1] and np.nanmin(upper - lower) > 0
     assert metrics_of(tmp_path / result / "run")["test/coverage_90"] > 0.7
+
+
+def test_the_tables_show_the_stored_results():
+    for page in (ROOT / "docs").glob("*.md"):
+        assert tables.filled(page.read_text()) == page.read_text(), "python -m benchmarks.tables"
 
 
 def test_a_new_method_is_one_file(small_landscapes, tmp_path, monkeypatch):

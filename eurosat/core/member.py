@@ -63,7 +63,8 @@ class Member:
             lambda images: _terms(self._measure(images, banked=True)), reduce_retracing=True
         )
         typical = [terms(batch) for batch in batches(data.images, train[:_REFERENCE_CHIPS])]
-        self._centre, upper = np.float32(np.quantile(np.concatenate(typical), (0.5, 0.95), axis=0))
+        levels = np.quantile(np.concatenate(typical), (0.5, 0.95), axis=0)
+        self._centre, upper = levels.astype(np.float32)
         self._spread = np.maximum(upper - self._centre, 1e-3)
 
     def _passes(self, images: Any) -> Any:

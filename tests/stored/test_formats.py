@@ -27,3 +27,5 @@ def test_what_users_stored_opens_whole(version, tmp_path, monkeypatch):
         run(script, flagfile=folder / "flags.cfg", output_dir=folder)
         assert metrics_of(folder)["train/seconds"] == before["train/seconds"]
         assert metrics_of(folder)[key] == pytest.approx(before[key], rel=0.01)
+    if version == 1:
+        assert "--contrastive_weight=0.0" in (tmp_path / "sngp" / "flags.cfg").read_text()
