@@ -12,7 +12,7 @@ from biomass.core import simulator
 from tests.helpers import ROOT, SHARED, metrics_of, needs_real_data, read, run
 
 SHORTER = {
-    "eurosat/sngp": ["--train_epochs=8", "--width=16", "--gp_hidden_dim=128"],
+    "eurosat/sngp": ["--train_epochs=30", "--width=16", "--gp_hidden_dim=128"],
     "biomass/crps": [
         "--train_steps=100",
         "--num_folds=2",
