@@ -21,9 +21,9 @@ from rasterio.crs import CRS
 from baselines import cli, outputs
 from baselines.rasters import writing
 from baselines.rasters.grid import Grid
-from baselines.rasters.sensors import RGB_BANDS
-from biomass.core import simulator
-from eurosat.core import synthetic
+from baselines.rasters.products.common import RGB_BANDS
+from biomass import simulator
+from eurosat.chips import synthetic
 
 
 @dataclasses.dataclass(frozen=True)

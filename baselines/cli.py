@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from absl import flags
 
+from baselines import errors, progress
 from baselines.errors import UserError
 
 Value = TypeVar("Value")
@@ -25,7 +26,6 @@ def option(
     required: bool = False,
     path: bool = False,
     recipe: bool = True,
-    formerly: object = None,
 ) -> Value:
     """Declares a flag.
 
@@ -39,7 +39,6 @@ def option(
         path: Whether it names a file, which `flags.cfg` then stores in full.
         recipe: Whether another value makes a different run. Paths never do: data is
             recognised by its content.
-        formerly: The value that describes runs stored before the flag existed, if not `default`.
     """
     metadata = {
         "description": description,
@@ -49,7 +48,6 @@ def option(
         "required": required,
         "path": path,
         "recipe": recipe and not path,
-        "formerly": formerly,
     }
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -74,7 +72,7 @@ class Options:
         lines = []
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if value is not None and field.name not in ("output_dir", "eval_only"):
+            if value is not None and field.name not in ("output_dir", "eval_only", "reexport"):
                 text = os.path.abspath(value) if value and field.metadata["path"] else value
                 lines.append(f"--{field.name}={_as_text(text)}\n")
         return "".join(lines)
@@ -137,7 +135,7 @@ def parse(defaults: Settings, arguments: Sequence[str]) -> Settings:
         value = values[field.name].value
         if field.metadata["required"] and not value:
             raise UserError(f"--{field.name} is required. {field.metadata['description']}")
-        if isinstance(value, float) and field.name != "label_nodata" and not math.isfinite(value):
+        if isinstance(value, float) and not math.isfinite(value):
             raise UserError(f"--{field.name} must be a finite number.")
         if field.metadata["path"] and value:
             value = os.path.expanduser(value)  # Shells leave the tilde in --flag=~/x alone.
@@ -147,15 +145,32 @@ def parse(defaults: Settings, arguments: Sequence[str]) -> Settings:
     return settings
 
 
+def with_values(defaults: Settings, **values: Any) -> Settings:
+    """`defaults` with Python's `values` in place of flags, checked as flags are."""
+    arguments = []
+    for name, value in values.items():
+        if isinstance(value, list | tuple):  # Quoted, since a path may hold a comma.
+            value = ",".join('"{}"'.format(str(each).replace('"', '""')) for each in value)
+        arguments += [] if value is None else [f"--{name}={value}"]
+    return parse(defaults, arguments)
+
+
 def guarded(action: Callable[[], object]) -> None:
-    """Runs `action`, and ends the process with one line on a fault that the user can mend."""
+    """Runs `action` as a script. A fault that the user can mend ends it with one line."""
+    progress.quieten_libraries()
+    progress.show()
     try:
         action()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except (UserError, OSError) as error:
-        sys.exit("Error: " + " ".join(str(error).split()))
+    except Exception as error:
+        message = " ".join(str(error).split())
+        if not isinstance(error, UserError) and errors.is_full_disk(error):
+            message = "There is no space left on the disk. Free some; the same command resumes."
+        elif not isinstance(error, UserError | OSError):
+            raise
+        sys.exit(f"Error: {message}")
     except KeyboardInterrupt:
         print("\nInterrupted. The same command resumes the work.", file=sys.stderr)
         sys.exit(130)

@@ -10,13 +10,15 @@ import collections
 import dataclasses
 import json
 import math
+import re
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from baselines import cli, formats
+from baselines import cli
 from baselines.errors import UserError
+from baselines.training import run_folder
 
 Columns = dict[str, tuple[str, str]]  # A metric's key, and its title and format.
 LAND_USE: Columns = {
@@ -53,15 +55,15 @@ class Result:
     def read(cls, folder: Path) -> "Result":
         if not (folder / "metrics.json").exists() or not (folder / "run.json").exists():
             raise UserError(f"{folder} is not a finished run. Give folders that hold metrics.json.")
-        stored = formats.read_stamped(folder / "run.json")
+        identity, data = run_folder.stored_identity(folder)
         metrics = json.loads((folder / "metrics.json").read_text(encoding="utf-8"))
-        return cls(folder.resolve().name, stored["identity"], stored["data"], metrics)
+        return cls(folder.resolve().name, identity, data, metrics)
 
     @property
     def experiment(self) -> str:
-        """What its seeds share. A switch that is off equals one that the run predates."""
+        """What its seeds share."""
         settings = sorted(self.identity.items())
-        return repr((self.data, [(k, v) for k, v in settings if k != "seed" and v != "False"]))
+        return repr((self.data, [(k, v) for k, v in settings if k != "seed"]))
 
 
 def _values(runs: Sequence[Result], key: str) -> list[float]:
@@ -105,17 +107,33 @@ def _versions(first: Result) -> Iterator[tuple[str, str]]:
         yield f"{method}, calibrated", "test/"
 
 
+def _experiments(results: Sequence[Result]) -> list[tuple[str, list[Result]]]:
+    """The runs that differ only in their seed, under the first one's name."""
+    groups = collections.defaultdict(list)
+    for result in results:
+        groups[result.experiment].append(result)
+    return [(runs[0].name.replace("|", r"\|"), runs) for runs in groups.values()]
+
+
+def scores_table(results: Sequence[Result]) -> str:
+    """The AUROC of every out-of-distribution score that any run has. Empty if there is none."""
+    keys = dict.fromkeys(key for result in results for key in result.metrics)
+    scores = [key for key in keys if re.fullmatch(r"ood/auroc_(?!lower$|upper$).+", key)]
+    experiments = _experiments(results)
+    rows = [["AUROC by score", *(name for name, _ in experiments)]]
+    for key in scores:
+        figures = [next(cells(runs, {key: ("", ".3f")})) for _, runs in experiments]
+        rows.append([key.removeprefix("ood/auroc_"), *figures])
+    return markdown(rows) if scores else ""
+
+
 def table(results: Sequence[Result]) -> str:
     biomass = {"test/rmse" in result.metrics for result in results}
     if len(biomass) > 1:
         raise UserError("These runs mix land use and biomass. Compare one task at a time.")
     columns = (BIOMASS if biomass.pop() else LAND_USE) | COST
-    experiments = collections.defaultdict(list)
-    for result in results:
-        experiments[result.experiment].append(result)
     rows = [["Run", "Method", "Seeds", *titles(columns)]]
-    for runs in experiments.values():
-        name = runs[0].name.replace("|", r"\|")
+    for name, runs in _experiments(results):
         for title, prefix in _versions(runs[0]):
             rows.append([name, title, str(len(runs)), *cells(runs, columns, prefix)])
     return markdown(rows)
@@ -125,7 +143,8 @@ def main(arguments: Sequence[str]) -> None:
     if not arguments or {"-h", "--help"} & set(arguments):
         print(__doc__)
         return
-    print(table([Result.read(Path(folder)) for folder in dict.fromkeys(arguments)]))
+    results = [Result.read(Path(folder)) for folder in dict.fromkeys(arguments)]
+    print(*filter(None, [table(results), scores_table(results)]), sep="\n\n")
 
 
 if __name__ == "__main__":

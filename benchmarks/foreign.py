@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from baselines import cli
-from eurosat.core import inputs
-from eurosat.core.chip_files import CHIP_SIZE
-from eurosat.core.model import LandUseModel
+from eurosat.chips import inputs
+from eurosat.chips.files import CHIP_SIZE
+from eurosat.maps.exported import LandUseExport
 
 _CROPS = 200
 
@@ -33,10 +33,10 @@ def crops(picture: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def main(options: ForeignOptions) -> None:
-    model = LandUseModel.open(options.model_dir)
+    model = LandUseExport.open(options.model_dir)
     print("| Picture | Crops flagged |\n|---|---|")
     for path in map(Path, options.input):
-        flagged = model.predict(crops(np.asarray(Image.open(path).convert("RGB"))))["is_ood"]
+        flagged = model.outputs(crops(np.asarray(Image.open(path).convert("RGB"))))["is_ood"]
         print(f"| `{path.name}` | {flagged.mean():.1%} |")
 
 

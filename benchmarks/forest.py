@@ -16,11 +16,15 @@ import scipy.ndimage
 from quantile_forest import RandomForestQuantileRegressor
 
 from baselines import cli, compare, outputs
+from baselines.ground import regions
+from baselines.ground.folder import Dataset
+from baselines.ground.sites import Site
 from baselines.metrics import regression
+from baselines.metrics.regression import BLOCK_SIDES
 from baselines.training import run_folder
-from biomass.core import data, evaluation, regions
+from biomass.core import experiment
 from biomass.core.options import BiomassOptions
-from biomass.core.spatial_error import BLOCK_SIDES
+from biomass.reports import evaluation
 
 _MOST_PIXELS = 100_000
 _SAMPLES = 100
@@ -31,7 +35,7 @@ class ForestOptions(BiomassOptions):
     runs: tuple[str, ...] = cli.option((), "Runs to list beside the forest.", recipe=False)
 
 
-def features(site: data.Site) -> np.ndarray:
+def features(site: Site) -> np.ndarray:
     valid, image = np.isfinite(site.image[..., :1]).astype(np.float32), np.nan_to_num(site.image)
 
     def local_mean(size: int) -> np.ndarray:
@@ -44,7 +48,7 @@ def features(site: data.Site) -> np.ndarray:
     return np.concatenate([image, local_mean(3), local_mean(9)], axis=-1)
 
 
-def measure(dataset: data.Dataset, seed: int) -> dict[str, float]:
+def measure(dataset: Dataset, seed: int) -> dict[str, float]:
     rng, sites = np.random.default_rng(seed), [*dataset.training, *dataset.validation]
     x = np.concatenate([features(site)[np.isfinite(site.label)] for site in sites])
     y = np.concatenate([site.label[np.isfinite(site.label)] for site in sites])
@@ -77,7 +81,7 @@ def measure(dataset: data.Dataset, seed: int) -> dict[str, float]:
 
 
 def main(options: ForestOptions) -> None:
-    dataset = data.load(options)
+    dataset = experiment.load_data(options)
     with run_folder.open_run("quantile forest", options, dataset.fingerprint()) as run:
         if not (run.path / "metrics.json").exists():
             outputs.write_json(run.path / "metrics.json", measure(dataset, options.seed))

@@ -14,7 +14,7 @@ from baselines import cli, compare
 from baselines.backend import ed, keras, tf
 from baselines.training import devices
 from benchmarks import stock
-from eurosat.core import data, networks, training
+from eurosat.core import experiment, networks, training
 from eurosat.core.classifier import Backbone, in_float32
 from eurosat.core.layers import KerasLayers
 from eurosat.core.options import LandUseOptions
@@ -50,8 +50,8 @@ def _network(backbone: Backbone, classes: int, pools: int, scaled: bool) -> Any:
 
 def main(options: StabilityOptions) -> None:
     recipe = cli.parse(LandUseOptions(), [f"--flagfile={options.run}/flags.cfg", "--output_dir=-"])
-    dataset, hardware = data.load(recipe), devices.set_up(recipe)
-    backbone = training.backbone_for(recipe, dataset, {})
+    dataset, hardware = experiment.load_data(recipe), devices.set_up(recipe)
+    backbone = training.backbone_for(recipe, dataset, None)
     batches, part = training.Batches(recipe, dataset, seed=0), _STEPS // _PARTS
     table = [["Training NLL", *(f"Steps {s + 1}-{s + part}" for s in range(0, _STEPS, part))]]
     for title, pools, scaled in (

@@ -13,20 +13,20 @@ from typing import Any
 
 import numpy as np
 
-from baselines import cli, compare, export
+from baselines import cli, compare
 from baselines.backend import keras, tf
 from baselines.training import devices, optimizers
 from benchmarks import stock, timing
 from benchmarks.experiments import ROOT
 from biomass.core.member import Scaling
-from biomass.core.model import BiomassModel
 from biomass.core.options import CrpsOptions, CwganOptions
+from biomass.inventory.exported import BiomassExport
 from biomass.methods.crps import FieldGenerator
 from biomass.methods.cwgan import Cwgan, PaperGenerator
-from eurosat.core.chip_files import CHIP_SIZE
+from eurosat.chips.files import CHIP_SIZE
 from eurosat.core.classifier import Backbone, Classifier
-from eurosat.core.model import BATCH, LandUseModel
 from eurosat.core.options import LandUseOptions
+from eurosat.maps.exported import BATCH, LandUseExport
 
 Action = Callable[[], Any]
 Row = tuple[str, float, float, str]  # The title, operations, seconds and precision.
@@ -86,7 +86,7 @@ def _training_row(title: str, step: Action, precision: str, repeats: int = 9) ->
 
 def _land_use_rows(run: Path) -> Iterator[Row]:
     options = cli.parse(LandUseOptions(), [f"--flagfile={run}/flags.cfg", "--output_dir=-"])
-    exported, count = LandUseModel.open(run), options.batch_size
+    exported, count = LandUseExport.open(run), options.batch_size
     ones = np.ones(len(exported.bands), np.float32)
     backbone = Backbone(options.architecture, options.width, CHIP_SIZE, ones, ones)
     with devices.set_up(options).scope():
@@ -99,14 +99,14 @@ def _land_use_rows(run: Path) -> Iterator[Row]:
     yield _training_row(f"{run.name}: a train step", _train_step(model, batch), precision)
     each = options.num_views * operations(lambda: model.network([chips[:1], numbers[:1]]))
     for size in (BATCH, 1):
-        serve = functools.partial(export.signature(exported.path), image=chips[:size])
+        serve = functools.partial(exported.signature(), image=chips[:size])
         spent = timing.seconds(serve, 9)
         yield f"{run.name}: the export, batch {size}", size * each, spent, "float32"
 
 
 def _biomass_rows(run: Path) -> Iterator[Row]:
     options = cli.parse(CrpsOptions(), [f"--flagfile={run}/flags.cfg", "--output_dir=-"])
-    exported = BiomassModel.open(run)
+    exported = BiomassExport.open(run)
     bands = len(exported.bands)
     with devices.set_up(options).scope():
         model = FieldGenerator(options, _unscaled(bands))
@@ -115,7 +115,7 @@ def _biomass_rows(run: Path) -> Iterator[Row]:
     batch = _patches((options.batch_size,), options.patch_size, bands)
     yield _training_row(f"{run.name}: a train step", _train_step(model, batch), precision)
     tile = tf.ones((1, timing.TILE.height, timing.TILE.width, bands))
-    networks = exported.card["members"] * operations(lambda: model.network([tile, tile[..., :1]]))
+    networks = exported.card.members * operations(lambda: model.network([tile, tile[..., :1]]))
     spent = timing.seconds(timing.sampling(exported), 3)
     yield f"{run.name}: {timing.SAMPLES} samples of a tile", networks, spent, "float32"
     yield _training_row("The paper's CWGAN: an iteration", gan_iteration(), precision, 3)

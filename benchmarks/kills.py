@@ -16,8 +16,8 @@ import numpy as np
 
 from baselines import cli
 from baselines.backend import tf
-from biomass.core import simulator
-from eurosat.core import synthetic
+from biomass import simulator
+from eurosat.chips import synthetic
 
 _LAND_USE = "--width=4 --batch_size=16 --train_epochs=30"
 _BIOMASS = "--width=4 --depth=1 --patch_size=16 --batch_size=4 --nocalibrate --num_eval_samples=20"

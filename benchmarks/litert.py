@@ -11,9 +11,9 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from baselines import cli, compare
-from eurosat.core import data
-from eurosat.core.model import LandUseModel
+from eurosat.core import experiment
 from eurosat.core.options import LandUseOptions
+from eurosat.maps.exported import LandUseExport
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,9 +24,9 @@ class LiteRtOptions(cli.Options):
 
 def main(options: LiteRtOptions) -> None:
     flags = [f"--flagfile={options.run}/flags.cfg", f"--output_dir={options.run}"]
-    dataset = data.load(cli.parse(LandUseOptions(), flags))
+    dataset = experiment.load_data(cli.parse(LandUseOptions(), flags))
     chips = np.asarray(dataset.images[dataset.parts == "test"], np.float32)
-    expected = LandUseModel.open(options.run).predict(chips)
+    expected = LandUseExport.open(options.run).outputs(chips)
     runner = Interpreter(options.tflite, num_threads=1).get_signature_runner()
     started = time.thread_time()
     results = [runner(image=chip[None]) for chip in chips]

@@ -12,10 +12,12 @@ import functools
 import numpy as np
 
 from baselines import cli
+from baselines.ground.blocks import PARTS
+from baselines.ground.sites import Site
 from baselines.rasters.grid import cut
-from biomass.core import data
-from biomass.core.model import BiomassModel, Draw
+from biomass.core import experiment
 from biomass.core.options import BiomassOptions
+from biomass.inventory.exported import BiomassExport, Draw
 
 _BANDS = ("B02", "B03", "B04", "B05", "B06", "B07", "B08", "B8A", "B11", "B12")
 # Invented spectra of the usual shape, as reflectance x 10,000.
@@ -34,15 +36,15 @@ _WATER_NEAR_INFRARED = 500
 class NoveltyOptions(cli.Options):
     model_dir: str = cli.option("", "A biomass run.", required=True, path=True)
     data_dir: str = cli.option("", "Its data.", required=True, path=True)
-    part: str = cli.option("testing", "The sites to use.", choices=data.PARTS)
+    part: str = cli.option("testing", "The sites to use.", choices=PARTS)
 
 
 def main(options: NoveltyOptions) -> None:
-    model = BiomassModel.open(options.model_dir)
-    sites = getattr(data.load(BiomassOptions(data_dir=options.data_dir)), options.part)
+    model = BiomassExport.open(options.model_dir)
+    sites = getattr(experiment.load_data(BiomassOptions(data_dir=options.data_dir)), options.part)
     optical = [[band.name for band in model.bands].index(name) for name in _BANDS]
 
-    def draw(site: data.Site, image: np.ndarray, count: int) -> Draw:
+    def draw(site: Site, image: np.ndarray, count: int) -> Draw:
         return model.draw(functools.partial(cut, image), site.whole, count)
 
     flags, lake = [], []
@@ -50,7 +52,7 @@ def main(options: NoveltyOptions) -> None:
         result = draw(site, site.image, 100)
         flags.append(result.novelty.ravel() > 1)
         water = (site.image[..., optical[6]] < _WATER_NEAR_INFRARED) & (site.label == 0)
-        lake.append(np.stack([result.novelty > 1, result.samples.mean(axis=-1) < 20])[:, water])
+        lake.append(np.stack([result.novelty > 1, result.estimate() < 20])[:, water])
     print("| Pixels | Share |\n|---|---|")
     print(f"| Flagged, as the sites are | {np.concatenate(flags).mean():.1%} |")
     if (found := np.concatenate(lake, axis=1)).size:

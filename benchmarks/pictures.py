@@ -14,7 +14,7 @@ import pandas as pd
 import rasterio
 from rasterio.plot import plotting_extent
 
-from baselines import report
+from baselines.report import page
 
 _DEMO, _IMAGES = Path("runs/demo"), Path("docs/images")
 _DATA = _DEMO / "synthetic"
@@ -25,8 +25,9 @@ def _run(module: str, output: Path, *flags: str) -> Path:
     return output
 
 
+@page.styled()
 def _draw_biomass(maps: Path) -> None:
-    figure, (row,) = report.panels(1, 4, 11, 2.9)
+    figure, (row,) = page.panels(1, 4, 11, 2.9)
     titles = {"mean": "Mean, t/ha", "samples": "One sample", "stddev": "Standard deviation"}
     for axes, (name, title) in zip(row, titles.items(), strict=False):
         with rasterio.open(maps / f"{name}.tif") as dataset:

@@ -29,9 +29,9 @@ from PIL import Image
 from baselines import cli
 from baselines.rasters.bands import Band
 from baselines.rasters.grid import tiles
-from biomass.core import simulator
-from biomass.core.model import BiomassModel
-from eurosat.core import synthetic
+from biomass import simulator
+from biomass.inventory.exported import BiomassExport
+from eurosat.chips import synthetic
 
 _CORNER = (500_000, 5_600_000)
 
@@ -99,8 +99,8 @@ def write_chips(path: Path, count: int) -> Path:
 
 
 def mapping(options: ScaleOptions, root: Path) -> None:
-    model = BiomassModel.open(options.biomass_run)
-    metres = model.card["pixel_metres"] or 10
+    model = BiomassExport.open(options.biomass_run)
+    metres = model.card.pixel_metres or 10
     colours = [Band(name, low=600, high=1500) for name in ("B04", "B03", "B02")]
     shared: dict[str, Any] = {"output_dir": root / "map", "overwrite": True}
     middle = options.side // 512 * 256

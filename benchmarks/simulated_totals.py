@@ -17,8 +17,9 @@ from rasterio.windows import Window
 from baselines import cli, compare
 from baselines.metrics import regression
 from baselines.rasters.grid import cut
-from biomass.core import evaluation, simulator
-from biomass.core.model import BiomassModel
+from biomass import simulator
+from biomass.inventory.exported import BiomassExport
+from biomass.reports import evaluation
 
 RECIPE = ("--train_steps=250", "--num_folds=3", "--width=8")
 _SIDE, _SAMPLES = 64, 120
@@ -31,7 +32,7 @@ def write_landscapes(folder: Path) -> None:
 
 def scores(run: Path) -> dict[int, dict[str, float]]:
     """The metrics of sums over squares of new landscapes, by the squares' side."""
-    model, rng = BiomassModel.open(run), np.random.default_rng(0)
+    model, rng = BiomassExport.open(run), np.random.default_rng(0)
     found: dict[int, list[dict[str, np.ndarray]]] = {8: [], 32: [], _SIDE: []}
     for seed in _NEW_SEEDS:
         land = simulator.landscape(seed, _SIDE)

@@ -19,12 +19,13 @@ from typing import Any
 
 import numpy as np
 
-from baselines import cli, compare, export
+from baselines import cli, compare
 from baselines.backend import tf
-from baselines.rasters.tiling import MappingOptions
+from baselines.rasters.inputs.survey import Imagery
 from benchmarks import hot_paths, stock
 from benchmarks.timing import seconds
-from biomass.core.model import BiomassModel
+from biomass.inventory.exported import BiomassExport
+from eurosat.maps.exported import LandUseExport
 
 _PAPER_STEPS_PER_CHIP = 20 / 64  # Twenty epochs in batches of 64.
 Row = tuple[str, float, float]
@@ -54,8 +55,8 @@ def biomass_rows(options: SpeedOptions, scratch: Path) -> Iterator[Row]:
         plain = seconds(tf.function(hot_paths.gan_iteration("--nouse_bfloat16")), 3)
     yield "One CWGAN iteration, the paper's networks, batch 32", plain, ours
 
-    model = BiomassModel.open(options.biomass_run)
-    height, width = model.open_scene(MappingOptions(input=options.biomass_input))[0].grid.shape
+    model = BiomassExport.open(options.biomass_run)
+    height, width = model.open_scene(Imagery(options.biomass_input)).scene.grid.shape
     gan = hot_paths.paper_gan(len(model.bands), "--nouse_bfloat16")
     network = tf.function(gan.generator.network)
     x = tf.ones((1, -(-height // 16) * 16, -(-width // 16) * 16, len(model.bands) + 3))
@@ -72,7 +73,7 @@ def land_use_rows(options: SpeedOptions, scratch: Path) -> Iterator[Row]:
     chips = tf.random.uniform((64, 64, 64, 3), 0, 255)
 
     def beside_stock(title: str, run: str, images: Any) -> Row:
-        ours = export.signature(export.locate(run))
+        ours = LandUseExport.open(run).signature()
         return title, seconds(lambda: baseline(images), 15), seconds(lambda: ours(image=images), 50)
 
     yield beside_stock("One chip, the WideResNet-28-1 SNGP", options.wide_resnet_run, chips[:1])
@@ -87,7 +88,7 @@ def land_use_rows(options: SpeedOptions, scratch: Path) -> Iterator[Row]:
     )
     metrics = json.loads((run / "metrics.json").read_text())
     names = (run / "split" / "train.txt").read_text().split()
-    classes = export.read_card(export.locate(run), "eurosat")["classes"]
+    classes = LandUseExport.open(run).classes
     steps = _PAPER_STEPS_PER_CHIP * sum(name.split("/")[0] in classes for name in names)
     step = stock.train_step(network)
     one_step = seconds(lambda: step(chips / 255, tf.zeros(64, tf.int32)), 10)

@@ -7,9 +7,9 @@ import sklearn.metrics
 
 from baselines import cli
 from baselines.metrics import ood
-from eurosat.core import data
-from eurosat.core.model import LandUseModel
+from eurosat.core import experiment
 from eurosat.core.options import LandUseOptions
+from eurosat.maps.exported import LandUseExport
 
 
 def balanced_aupr(known: np.ndarray, unseen: np.ndarray) -> float:
@@ -20,11 +20,11 @@ def balanced_aupr(known: np.ndarray, unseen: np.ndarray) -> float:
 
 
 def measure(run: Path) -> dict[str, float]:
-    model = LandUseModel.open(run)
+    model = LandUseExport.open(run)
     options = cli.parse(LandUseOptions(), [f"--flagfile={run}/flags.cfg", "--output_dir=-"])
-    dataset = data.load(options)
+    dataset = experiment.load_data(options)
     known, unseen = (
-        model.predict((dataset.images[index] for index in chosen), "scores")
+        model.outputs((dataset.images[index] for index in chosen), "scores")
         for chosen in (dataset.known("test"), dataset.unseen("test"))
     )
     return {

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from baselines import compare, outputs
 from baselines.compare import Columns, Result, cells, titles
 from benchmarks.experiments import BIOMASS_DATA, EXPERIMENTS, HOLD_OUTS, RESULTS, ROOT
-from eurosat.core import shifts
-from eurosat.core.evaluation import SCORES, score_suffix
+from eurosat.calibration import scores
+from eurosat.chips import shifts
 
 Rows = Iterator[list[str]]
 _MARKED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.S)
@@ -85,8 +85,8 @@ def _hold_outs() -> Rows:
 
 def _scores() -> Rows:
     yield ["AUROC", *HOLD_OUTS, "Mean"]
-    for score, title in SCORES.items():
-        key = f"ood/auroc{score_suffix(score)}"
+    for score, title in scores.TITLES.items():
+        key = f"ood/auroc{scores.suffix(score)}"
         means = [compare.mean(stored(f"best_{name}"), key) for name in HOLD_OUTS]
         yield [title, *(f"{value:.3f}" for value in (*means, sum(means) / len(means)))]
 

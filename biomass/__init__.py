@@ -1,1 +1,62 @@
-"""Biomass maps and parcel totals with intervals."""
+"""Biomass maps and parcel totals with intervals. docs/python.md shows the interface.
+
+Keywords are the scripts' flags. Everything loads on first use, so that importing this is instant.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from baselines.errors import UserError
+
+if TYPE_CHECKING:
+    from baselines.ground.preparation import Preparation
+    from biomass.model import BiomassModel
+
+__all__ = ["UserError", "load", "prepare_data", "train"]
+
+
+def load(model_dir: str | Path) -> "BiomassModel":
+    """The model in a run's folder, or in its SavedModel."""
+    from biomass.model import BiomassModel
+
+    return BiomassModel.open(model_dir)
+
+
+def prepare_data(
+    imagery: Any,
+    labels: Any,
+    output_dir: str | Path,
+    *,
+    bands: Sequence[str] = (),
+    sentinel2_offset: int | None = None,
+    overwrite: bool = False,
+    **flags: Any,
+) -> "Preparation":
+    """Does what `prepare.py` does. `imagery` and `labels` may be paths, arrays or tables."""
+    from baselines import cli
+    from baselines.ground import preparation
+    from baselines.labels import frames
+    from baselines.rasters import arrays
+
+    own = {field.name for field in dataclasses.fields(preparation.Preparing)} & flags.keys()
+    settings = cli.with_values(preparation.Preparing(), **{name: flags.pop(name) for name in own})
+    with (
+        frames.as_labels(labels, **flags) as label_settings,
+        arrays.as_imagery(imagery, bands, sentinel2_offset) as given,
+    ):
+        folder = Path(output_dir).expanduser()
+        return preparation.prepare(given, label_settings, settings, folder, overwrite)
+
+
+def train(
+    data_dir: str | Path, output_dir: str | Path, method: str = "crps", **flags: Any
+) -> "BiomassModel":
+    """Does what the script called `method` does, in a process of its own. It resumes likewise."""
+    from baselines.training.experiment import conduct_apart
+    from biomass.core import experiment, options
+
+    flags |= {"data_dir": data_dir, "output_dir": output_dir}
+    conduct_apart(experiment.run, options.METHODS, method, flags, module="biomass.methods.")
+    return load(output_dir)

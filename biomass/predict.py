@@ -10,23 +10,32 @@ import dataclasses
 from pathlib import Path
 
 from baselines import cli, outputs
-from biomass.core import mapping
-from biomass.core.model import BiomassModel, SamplingOptions
+from baselines.options import MappingOptions
+from baselines.rasters import writing
+from baselines.rasters.tiling import Workplace
+from biomass.inventory import maps
+from biomass.inventory.exported import BiomassExport, Sampling
+from biomass.reports import summaries
 
 
 @dataclasses.dataclass(frozen=True)
-class PredictOptions(SamplingOptions):
+class PredictOptions(Sampling, MappingOptions):
     output_dir: str = cli.option("", "The folder for the maps.", required=True, path=True)
     save_samples: bool = cli.option(False, "Also write samples.tif, with a band a sample.")
 
 
 def main(options: PredictOptions) -> None:
-    model = BiomassModel.open(options.model_dir)
-    names = [f"{name}.tif" for name in mapping.RASTERS]
-    with outputs.staged(Path(options.output_dir), names, options.overwrite) as work:
-        scene, warning = model.open_scene(options)
-        summary = mapping.write_maps(model, scene, options, options.save_samples, work)
-    print(*filter(None, [warning, *summary]), f"Maps: {options.output_dir}", sep="\n")
+    model = BiomassExport.open(options.model_dir)
+    layouts = maps.layouts(model, options, options.save_samples)
+    results = {f"{name}.tif": writing.is_result for name in maps.RASTERS}
+    unwritten = [f"{name}.tif" for name in maps.RASTERS if name not in layouts]
+    with outputs.staged(Path(options.output_dir), results, options.overwrite, unwritten) as work:
+        opened = model.open_scene(options.imagery)
+        mapper = maps.Mapper(model, opened.scene, options, options.save_samples)
+        parts = mapper.tiles(Workplace(work, options.scheduler))
+        writing.write_results(work, opened.scene.grid, layouts, parts)
+    lines = [opened.warning, *summaries.of_maps(mapper), *opened.files]
+    print(*filter(None, lines), f"Maps: {options.output_dir}", sep="\n")
 
 
 if __name__ == "__main__":

@@ -7,29 +7,24 @@ Bands in any CRS and resolution are decoded, masked and put on one grid. One or 
 split into blocks with buffers, and three or more by site. Check DATA/overview.png before training.
 """
 
+import dataclasses
 from pathlib import Path
 
-from baselines import cli, outputs
-from baselines.errors import UserError
-from biomass.core import data, preparation
-from biomass.core.preparation import PrepareOptions
+from baselines import cli
+from baselines.ground import preparation
+from baselines.labels.settings import Labels
+from baselines.options import ImageryOptions
 
-OUTPUTS = (data.MANIFEST, *data.PARTS, "overview.png")
+
+@dataclasses.dataclass(frozen=True)
+class PrepareOptions(preparation.Preparing, Labels, ImageryOptions):
+    output_dir: str = cli.option("", "The folder for the prepared data.", required=True, path=True)
 
 
 def main(options: PrepareOptions) -> None:
-    from biomass.core import overview  # Matplotlib would slow --help.
-
     folder = Path(options.output_dir)
-    if not (folder / data.MANIFEST).exists() and any(
-        (folder / part).exists() for part in data.PARTS
-    ):
-        raise UserError(f"{folder} holds data that prepare.py did not make. Choose another folder.")
-    with outputs.staged(folder, OUTPUTS, options.overwrite) as work:
-        done = preparation.prepare(options)
-        preparation.write(work, done, options)
-        summary = overview.summarise(done, work / "overview.png")
-    print(*summary, f"Data: {folder}. Check {folder / 'overview.png'}.", sep="\n")
+    done = preparation.prepare(options.imagery, options, options, folder, options.overwrite)
+    print(*done.summary(), f"Data: {folder}. Check {folder / preparation.OVERVIEW}.", sep="\n")
 
 
 if __name__ == "__main__":

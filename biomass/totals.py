@@ -10,61 +10,63 @@ out error in the reference labels, and the totals leave out roots and soil: see 
 import dataclasses
 from pathlib import Path
 
-from baselines import cli, outputs
+from baselines import cli, outputs, provenance
 from baselines.errors import UserError
-from biomass.core.model import BiomassModel, SamplingOptions, novelty_line
+from baselines.options import MappingOptions
+from baselines.rasters.tiling import Workplace
+from biomass.inventory.exported import BiomassExport
+from biomass.inventory.settings import Totalling
+from biomass.reports import summaries
+
+LAYER = "totals"
+OWN_COLUMNS = ("mapped_share", "biomass_t", "co2e_t")
 
 
 @dataclasses.dataclass(frozen=True)
-class TotalsOptions(SamplingOptions):
+class TotalsOptions(Totalling, MappingOptions):
     parcels: str = cli.option(
-        "", "Polygons: GeoPackage, GeoJSON or Shapefile.", required=True, path=True
+        "",
+        "Polygons: GeoPackage, GeoJSON, KMZ or a Shapefile, zipped or not.",
+        required=True,
+        path=True,
     )
     layer: str = cli.option("", "The parcels' layer, if the file has several.")
     output: str = cli.option("", "A .csv or .gpkg file to write.", required=True, path=True)
-    interval: float = cli.option(0.9, "The intervals' probability.", low=0.5, high=0.999)
-    carbon_fraction: float = cli.option(0.47, "Carbon's share of dry biomass.", low=0.01, high=1)
-    pixel_size: float | None = cli.option(
-        None,
-        "A pixel's side in metres, for imagery without a CRS. Parcels then share its coordinates.",
-        low=1e-3,
-    )
 
     def check(self) -> None:
         if Path(self.output).suffix.lower() not in (".csv", ".gpkg"):
             raise UserError("--output must end in .csv or .gpkg.")
         if Path(self.output).resolve() == Path(self.parcels).resolve():
             raise UserError("--output would replace the parcels' own file. Choose another name.")
-        if (self.num_samples + 1) * (1 - self.interval) < 2 - 1e-9:
-            needed = round(2 / (1 - self.interval)) - 1
-            raise UserError(
-                f"A {100 * self.interval:g}% interval needs --num_samples={needed} or more."
-            )
+        super().check()
 
 
 def main(options: TotalsOptions) -> None:
-    from biomass.core import parcels, totals, vectors  # GeoPandas would slow --help.
+    from baselines.labels import vectors  # GeoPandas would slow --help.
+    from biomass.inventory import totals
 
-    model = BiomassModel.open(options.model_dir)
-    if model.target.tonnes_per_hectare is None:
-        raise UserError(
-            f"This model maps {model.target.name} in {model.target.unit or 'unknown units'}, not "
-            "biomass, so it gives no carbon. For biomass labels, train with --target_unit=t/ha."
-        )
-    output = Path(options.output)
-    names = [output.name, f"{output.stem}_project.csv"]
-    with outputs.staged(output.parent, names, options.overwrite) as work:
+    model, output = BiomassExport.open(options.model_dir), Path(options.output)
+    totals.tonnes_per_hectare(model)
+    project = output.with_name(f"{output.stem}_project.csv")
+    results = {
+        output.name: vectors.replaceable(LAYER, *OWN_COLUMNS),
+        project.name: provenance.table(*OWN_COLUMNS),
+    }
+    with outputs.staged(output.parent, results, options.overwrite) as work:
         given = vectors.read(Path(options.parcels), options.layer)
-        scene, warning = model.open_scene(options)
-        placed = parcels.Parcels.place(given, scene.grid, options.pixel_size)
-        sums = totals.sum_samples(model, scene, placed, options, work)
-        table = totals.tabulate(model, placed, sums, options.interval, options.carbon_fraction)
-        vectors.write_beside(given, table.iloc[:-1], work / names[0])
-        outputs.write_csv(work / names[1], table.iloc[-1:])
-    project = table.iloc[-1]
-    novelty = novelty_line(project["novel_share"], "the project") if project["mapped_share"] else ""
-    lines = [warning, novelty, *totals.describe_project(project, options.interval)]
-    print(*filter(None, lines), f"Totals: {output} and {output.with_name(names[1])}", sep="\n")
+        opened = model.open_scene(options.imagery)
+        done = totals.total(model, opened.scene, given, options, Workplace(work, options.scheduler))
+        vectors.write(done.parcels, work / output.name, LAYER, earlier=output)
+        outputs.write_csv(work / project.name, done.project.to_frame().T.infer_objects())
+    unmapped = int((done.parcels["mapped_share"] == 0).sum())
+    lines = [
+        opened.warning,
+        *summaries.of_project(model, done.project, options.interval),
+        *opened.files,
+        f"  {Path(options.parcels).name}: {len(given):,} parcels, "
+        f"{unmapped:,} with no mapped ground",
+    ]
+    print(*filter(None, lines), f"Totals: {output} and {project}", sep="\n")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ The data, network, run time and evaluation are those of sngp.py, without spectra
 
 from baselines import cli
 from eurosat.core import experiment
-from eurosat.core.options import LandUseOptions
+from eurosat.core.options import METHODS, LandUseOptions
 
-DEFAULTS = LandUseOptions(use_spec_norm=False, use_gp_layer=False)
+DEFAULTS = METHODS["deterministic"]
 
 
 def main(options: LandUseOptions) -> None:

@@ -8,9 +8,9 @@ always gets the same answer, at the cost of one pass for each of --num_dropout_s
 
 from baselines import cli
 from eurosat.core import experiment
-from eurosat.core.options import LandUseOptions
+from eurosat.core.options import METHODS, LandUseOptions
 
-DEFAULTS = LandUseOptions(use_spec_norm=False, use_gp_layer=False, dropout_rate=0.1)
+DEFAULTS = METHODS["dropout"]
 
 
 def main(options: LandUseOptions) -> None:

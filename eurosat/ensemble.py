@@ -8,9 +8,9 @@ Each member takes as long as sngp.py. Members are plain networks; add --use_spec
 
 from baselines import cli
 from eurosat.core import experiment
-from eurosat.core.options import LandUseOptions
+from eurosat.core.options import METHODS, LandUseOptions
 
-DEFAULTS = LandUseOptions(use_spec_norm=False, use_gp_layer=False, ensemble_size=4)
+DEFAULTS = METHODS["ensemble"]
 
 
 def main(options: LandUseOptions) -> None:

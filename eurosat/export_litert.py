@@ -10,8 +10,9 @@ import dataclasses
 from pathlib import Path
 
 from baselines import cli, outputs
-from eurosat.core.chip_files import CHIP_SIZE
-from eurosat.core.model import LandUseModel
+from baselines.quiet import silenced
+from eurosat.chips.files import CHIP_SIZE
+from eurosat.maps.exported import LandUseExport
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,10 +22,15 @@ class LiteRtOptions(cli.Options):
     overwrite: bool = cli.option(False, "Replace an earlier file.")
 
 
+def _is_ours(path: Path) -> bool:
+    content = path.read_bytes() if path.is_file() else b""
+    return all(name in content for name in (b"TFL3", b"is_ood", b"prediction_set"))
+
+
 def main(options: LiteRtOptions) -> None:
-    model, output = LandUseModel.open(options.model_dir), Path(options.output)
-    with outputs.staged(output.parent, [output.name], options.overwrite) as work:
-        from baselines.backend import silenced, tf
+    model, output = LandUseExport.open(options.model_dir), Path(options.output)
+    with outputs.staged(output.parent, {output.name: _is_ours}, options.overwrite) as work:
+        from baselines.backend import tf
 
         # Weights stay float32: quantising would move scores across the conformal threshold.
         loaded = tf.saved_model.load(str(model.path))

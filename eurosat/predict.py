@@ -3,56 +3,78 @@
     python eurosat/predict.py --model_dir=runs/sngp --input=chips --output_dir=out/chips
     python eurosat/predict.py --model_dir=runs/sngp --input=scene.tif --output_dir=out/map
 
-Chips give predictions.csv. A scene (one raster, several with commas, or a folder with a file a
-band) gives classes.tif, confidence.tif, ood_score.tif, areas.csv and preview.png.
+Chips give predictions.csv. A scene (rasters with commas, or a folder or archive of its bands
+or tiles) gives classes.tif, confidence.tif, ood_score.tif, areas.csv and preview.png.
 """
 
 import dataclasses
 from pathlib import Path
 
-from baselines import cli, outputs
-from baselines.rasters import files, naming, sensors
-from baselines.rasters.scene import Scene
-from baselines.rasters.tiling import MappingOptions
-from eurosat.core import chip_prediction, scene_prediction
-from eurosat.core.chip_files import CHIP_SIZE
-from eurosat.core.model import LandUseModel
+from baselines import cli, outputs, provenance
+from baselines.errors import UserError
+from baselines.options import MappingOptions
+from baselines.rasters import writing
+from baselines.rasters.tiling import Workplace
+from eurosat.chips import prediction
+from eurosat.maps import preview, recognition, scenes
+from eurosat.maps.exported import LandUseExport
 
-CHIP_OUTPUTS = ("predictions.csv",)
-SCENE_OUTPUTS = (
-    "classes.tif", "classes.tif.aux.xml", "confidence.tif", "ood_score.tif",
-    "areas.csv", "preview.png"
-)  # fmt: skip
+CHIP_OUTPUTS = {"predictions.csv": provenance.table("file", "ood_score", "prediction_set")}
+SCENE_OUTPUTS = {
+    **dict.fromkeys(("classes.tif", "confidence.tif", "ood_score.tif"), writing.is_result),
+    "classes.tif.aux.xml": provenance.starts_with_all("<CategoryNames>", "unknown"),
+    "areas.csv": provenance.table("code", "class", "cells", "area_ha", "share"),
+    "preview.png": provenance.picture("classes.tif", writing.is_result),
+}
 
 
 @dataclasses.dataclass(frozen=True)
-class PredictOptions(MappingOptions):
+class PredictOptions(scenes.Striding, MappingOptions):
     output_dir: str = cli.option("", "The folder for the results.", required=True, path=True)
-    stride: int = cli.option(32, "Pixels between a scene's windows.", low=4, high=CHIP_SIZE)
 
 
-def holds_chips(path: Path, band_count: int) -> bool:
-    """Whether `path` is a zip or folder of chips, not a scene kept as a file a band."""
-    if not path.is_dir():
-        return path.suffix.lower() == ".zip"
-    rasters = files.rasters_in(path, "**/*")
-    named = [raster for raster in rasters if sensors.band_in_file_name(raster)]
-    return not named or band_count == 1 or files.read_layers(named[0])[0].siblings > 1
+def classify(model: LandUseExport, options: PredictOptions) -> list[str]:
+    with (
+        outputs.staged(Path(options.output_dir), CHIP_OUTPUTS, options.overwrite) as work,
+        prediction.opened(options.input[0], options.bands) as chips,
+    ):
+        warning = prediction.check(model.card, chips)
+        table = prediction.table(
+            chips.names, model.classes, model.outputs(chips.inputs(model.bands))
+        )
+        outputs.write_csv(work / "predictions.csv", table)
+    flagged = table["is_ood"]
+    counts = f"{len(table):,} chips, of which {flagged.sum():,} ({flagged.mean():.1%}) are unknown."
+    return [warning, counts, *chips.notes]
+
+
+def map_scene(model: LandUseExport, options: PredictOptions) -> list[str]:
+    with outputs.staged(Path(options.output_dir), SCENE_OUTPUTS, options.overwrite) as work:
+        opened = scenes.open_scene(model, options.imagery)
+        mapper = scenes.Mapper(model, opened.scene, options.stride)
+        parts = mapper.tiles(Workplace(work, options.scheduler))
+        writing.write_results(work, mapper.grid, mapper.layouts(), parts)
+        outputs.write_csv(work / "areas.csv", mapper.areas())
+        preview.write_category_names(work / "classes.tif.aux.xml", mapper.names)
+        preview.draw(work, opened.scene, mapper.names, mapper.cells)
+    unknown, empty = mapper.cells[[preview.UNKNOWN, preview.NODATA]]
+    mapped = mapper.cells.sum() - empty
+    shares = f"{unknown / max(1, mapped):.1%} of the {mapped:,} mapped cells are unknown"
+    return [
+        opened.warning,
+        f"{shares}; {empty:,} cells have no data.",
+        mapper.resolution,
+        *opened.files,
+    ]
 
 
 def main(options: PredictOptions) -> None:
-    model = LandUseModel.open(options.model_dir)
-    folder, first = Path(options.output_dir), Path(options.input[0]).expanduser()
-    if len(options.input) == 1 and holds_chips(first, len(model.bands)):
-        with outputs.staged(folder, CHIP_OUTPUTS, options.overwrite) as work:
-            summary = chip_prediction.classify(model, first, options.bands, work)
-    else:
-        scene = Scene.of(naming.match(naming.discover(options.input, options.bands), model.bands))
-        with outputs.staged(folder, SCENE_OUTPUTS, options.overwrite) as work:
-            summary = scene_prediction.map_scene(
-                model, scene, options.stride, options.scheduler, work
-            )
-    print(*filter(None, summary), f"Results: {folder}", sep="\n")
+    model, first = LandUseExport.open(options.model_dir), Path(options.input[0]).expanduser()
+    chips = len(options.input) == 1 and recognition.holds_chips(first, model.card)
+    if chips and (options.sentinel2_offset or options.scheduler):
+        raise UserError("--sentinel2_offset and --scheduler have no effect on chips. Drop them.")
+    summary = (classify if chips else map_scene)(model, options)
+    print(*filter(None, summary), f"Results: {options.output_dir}", sep="\n")
 
 
 if __name__ == "__main__":

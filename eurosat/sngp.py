@@ -12,9 +12,9 @@ score; see docs/land-use.md. The paper's recipes are eurosat/configs/paper_*.cfg
 
 from baselines import cli
 from eurosat.core import experiment
-from eurosat.core.options import LandUseOptions
+from eurosat.core.options import METHODS, LandUseOptions
 
-DEFAULTS = LandUseOptions()
+DEFAULTS = METHODS["sngp"]
 
 
 def main(options: LandUseOptions) -> None:

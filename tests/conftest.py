@@ -3,6 +3,7 @@ import os
 import hypothesis
 import pytest
 
+import eurosat
 from tests import helpers
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # The workers already fill the cores.
@@ -29,7 +30,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session")
 def chips(tmp_path_factory):
-    from eurosat.core import synthetic
+    from eurosat.chips import synthetic
 
     folder = tmp_path_factory.mktemp("chips")
     synthetic.write_folders(folder, per_class=60)
@@ -40,7 +41,7 @@ def chips(tmp_path_factory):
 def land_use_run(tmp_path_factory, chips):
     folder = tmp_path_factory.mktemp("land_use") / "run"
     flags = {**TINY_LAND_USE, "width": 16, "train_epochs": 40}
-    helpers.run("eurosat/sngp", data_dir=chips, ood_classes="town", output_dir=folder, **flags)
+    eurosat.train(chips, folder, ood_classes=["town"], **flags)
     return folder
 
 
@@ -55,7 +56,7 @@ def landscapes(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small_landscapes(tmp_path_factory):
-    from biomass.core import simulator
+    from biomass import simulator
 
     folder = tmp_path_factory.mktemp("small_landscapes")
     simulator.write_dataset(folder, counts=(2, 2, 1), size=40)

@@ -12,6 +12,10 @@ import pytest
 import rasterio
 from affine import Affine
 
+from baselines.rasters.compositing import Compositing
+from baselines.rasters.inputs import matching, survey
+from baselines.rasters.scene import Scene
+
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
 needs_real_data = pytest.mark.skipif(not SHARED.exists(), reason="the real data is not here")
@@ -73,6 +77,7 @@ def write(
     transform=UTM,
     scales=None,
     offsets=None,
+    units=None,
     mask=None,
     **profile,
 ):
@@ -85,7 +90,8 @@ def write(
         path, "w", "GTiff", width, height, count, crs, transform, array.dtype, **profile
     ) as dataset:
         dataset.write(array)
-        for attribute, value in (("descriptions", names), ("scales", scales), ("offsets", offsets)):
+        about = {"descriptions": names, "scales": scales, "offsets": offsets, "units": units}
+        for attribute, value in about.items():
             if value is not None:
                 setattr(dataset, attribute, tuple(value))
         if mask is not None:
@@ -96,3 +102,14 @@ def write(
 def read(path):
     with rasterio.open(path) as dataset:
         return dataset.read()
+
+
+def scene_of(*paths, names=(), model=(), offset=None, **compositing):
+    """The paths as a new model would read them, or as one with the bands in `model`."""
+    found = survey.survey(survey.Imagery(paths, names, offset)).acquisitions
+    bands, used = (model, matching.match(found, model)) if model else matching.describe(found)
+    return Scene.of(bands, used, Compositing(**compositing))
+
+
+def pixels(scene):
+    return scene.read(scene.grid.whole)

@@ -2,13 +2,16 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+import biomass
+import eurosat
 from benchmarks import tables
-from biomass.core import simulator
+from biomass import simulator
 from tests.helpers import ROOT, SHARED, metrics_of, needs_real_data, read, run
 
 SHORTER = {
@@ -67,6 +70,32 @@ def test_the_public_samples_take_three_commands(index, folder, result, typical, 
     lower, _, median, _, upper = read(f"{result}/map/quantiles.tif")
     assert typical[0] < np.nanmean(median) < typical[1] and np.nanmin(upper - lower) > 0
     assert metrics_of(tmp_path / result / "run")["test/coverage_90"] > 0.7
+
+
+def python_page(package, trained, monkeypatch):
+    """The variables that a package's examples leave. A shared run stands in for their training."""
+
+    def train(data_dir, output_dir, method):
+        assert Path(data_dir).is_dir() and (ROOT / package.__name__ / f"{method}.py").exists()
+        return package.load(trained)
+
+    monkeypatch.setattr(package, "train", train)
+    follow(*blocks("python.md", "sh"))
+    found, examples = {}, blocks("python.md", "python")
+    exec("\n".join(examples[:2] if package is biomass else examples[2:]), found)
+    return found
+
+
+def test_the_python_page_on_biomass(biomass_run, monkeypatch):
+    found = python_page(biomass, biomass_run, monkeypatch)
+    assert (found["upper"] > found["maps"]["mean"]).mean() > 0.95
+    assert found["check"].metrics["test/coverage_90"] > 0.8
+
+
+def test_the_python_page_on_land_use(land_use_run, monkeypatch):
+    found = python_page(eurosat, land_use_run, monkeypatch)
+    assert found["table"]["class"][0] == found["same"]["class"][0] == "Forest"
+    assert found["land_use"]["classes"].attrs["CLASS_2"] == "Forest"
 
 
 def test_the_tables_show_the_stored_results():

@@ -17,3 +17,7 @@ def evaluate(known: np.ndarray, unseen: np.ndarray) -> dict[str, float]:
         "aupr": float(metrics.average_precision_score(truth, scores)),
         "fpr_at_95_tpr": float(false_rate[np.searchsorted(true_rate, 0.95)]),
     }
+
+
+def auroc(known: np.ndarray, unseen: np.ndarray) -> float:
+    return float(metrics.roc_auc_score(*labelled(known, unseen)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+BLOCK_SIDES = (2, 4, 8, 16, 32, 64, 128)  # Of the squares whose means are checked, in pixels.
 QCE_LEVELS = np.linspace(0, 1, 11)
 
 
@@ -48,14 +49,19 @@ def qce(pits: np.ndarray) -> float:
 
 
 def score(
-    samples: np.ndarray, truth: np.ndarray, rng: np.random.Generator
+    samples: np.ndarray,
+    truth: np.ndarray,
+    rng: np.random.Generator,
+    estimate: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
-    """What `summarise` needs to know about each forecast."""
+    """What `summarise` needs to know about each forecast. The `estimate` defaults to the mean."""
     ordered = np.sort(samples, axis=-1)
     lower, upper = np.moveaxis(quantiles(ordered, (0.05, 0.95)), -1, 0)
     return {
         "truth": truth,
-        "error": ordered.mean(axis=-1) - truth,
+        "error": (ordered.mean(axis=-1) if estimate is None else estimate) - truth,
+        "lower": lower,
+        "upper": upper,
         "crps": crps(ordered, truth),
         "pit": pit(ordered, truth, rng),
         "covered": (lower <= truth) & (truth <= upper),

@@ -3,7 +3,6 @@
 import dataclasses
 import statistics
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +24,8 @@ class Band:
         low: The 1st percentile in training.
         median: The median in training.
         high: The 99th percentile in training.
+        sensor: The family of instruments that took it, where known.
+        common_name: What that sensor measures in it, such as `nir08`, where known.
     """
 
     name: str
@@ -34,10 +35,8 @@ class Band:
     low: float = 0.0
     median: float = 0.0
     high: float = 0.0
-
-
-def from_card(card: dict[str, Any]) -> list[Band]:
-    return [Band(**band) for band in card["bands"]]
+    sensor: str = ""
+    common_name: str = ""
 
 
 def with_ranges(bands: Sequence[Band], pixels: np.ndarray) -> list[Band]:

@@ -43,6 +43,10 @@ class Grid:
     def whole(self) -> Window:
         return Window(0, 0, self.width, self.height)
 
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.coordinates(self.height / 2, self.width / 2)
+
     def check_size(self, subject: object) -> None:
         if self.height * self.width > MAX_PIXELS or max(self.shape) > MAX_SIDE:
             raise UserError(
@@ -99,23 +103,53 @@ class Grid:
         if self.crs is not None and crs != self.crs:
             x, y = _transformer(crs, self.crs).transform(x, y)
         if self.crs is not None and self.crs.is_geographic:  # Bridge the dateline.
-            middle = self.coordinates(self.height / 2, self.width / 2)[0]
-            x = x - 360 * np.round((x - middle) / 360)
+            x = x - 360 * np.round((x - self.centre[0]) / 360)
         a, b, c, d, e, f = (~self.transform)[:6]
         return d * x + e * y + f, a * x + b * y + c
 
-    def footprint(self, other: "Grid") -> Window | None:
-        """The window of ours that covers `other`, or None if they do not meet."""
+    def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            (rows >= 0) & (rows < self.height) & (columns >= 0) & (columns < self.width)
+        )
+
+    def beside(self, other: "Grid") -> "Grid":
+        """The same ground, with longitudes that run on from `other`'s across the dateline."""
+        if not (self.crs and other.crs and self.crs.is_geographic and other.crs.is_geographic):
+            return self
+        turns = round((other.centre[0] - self.centre[0]) / 360)
+        shifted = Affine.translation(360 * turns, 0) @ self.transform
+        return dataclasses.replace(self, transform=shifted)
+
+    def latitude(self) -> float | None:
+        """Of the centre, if the grid is tied to the Earth."""
+        if self.crs is None:
+            return None
+        x, y, z = self.geocentric(np.array(self.height / 2), np.array(self.width / 2))
+        return math.degrees(math.atan2(z, math.hypot(x, y)))
+
+    def bounds_of(self, other: "Grid") -> tuple[float, float, float, float]:
+        """The least and greatest column and row of ours that `other` reaches. NaN if none."""
         steps = np.linspace(0, 1, 17)
         lattice = np.meshgrid(steps * other.height, steps * other.width)
         with np.errstate(invalid="ignore"):
             rows, columns = self.pixels_of(*other.coordinates(*lattice), other.crs)
         known = np.isfinite(rows + columns)
         if not known.any():
+            return math.nan, math.nan, math.nan, math.nan
+        return columns[known].min(), rows[known].min(), columns[known].max(), rows[known].max()
+
+    def meets(self, other: "Grid") -> bool:
+        """Whether the two overlap. Without a CRS on both, they are taken to."""
+        return not (self.crs and other.crs) or self.footprint(other) is not None
+
+    def footprint(self, other: "Grid") -> Window | None:
+        """The window of ours that covers `other`, or None if they do not meet."""
+        bounds = self.bounds_of(other)
+        if math.isnan(bounds[0]):
             return None
-        top, left = (max(0, math.floor(axis[known].min() + 1e-6)) for axis in (rows, columns))
-        bottom = min(self.height, math.ceil(rows[known].max() - 1e-6))
-        right = min(self.width, math.ceil(columns[known].max() - 1e-6))
+        left, top = (max(0, math.floor(edge + 1e-6)) for edge in bounds[:2])
+        right = min(self.width, math.ceil(bounds[2] - 1e-6))
+        bottom = min(self.height, math.ceil(bounds[3] - 1e-6))
         if top >= bottom or left >= right:
             return None
         return Window(left, top, right - left, bottom - top)
@@ -141,6 +175,11 @@ class Grid:
     def pixel_metres(self) -> float | None:
         sides = self.pixel_sides()
         return math.sqrt(sides[0] * sides[1]) if sides else None
+
+    def side_metres(self) -> float | None:
+        """The side of a square as large as the whole grid."""
+        metres = self.pixel_metres()
+        return metres and metres * math.sqrt(self.height * self.width)
 
     def pixel_areas(self) -> np.ndarray:
         """Each pixel's true ground area in square metres, whatever the projection distorts."""

@@ -6,13 +6,13 @@ import numpy as np
 
 from baselines.rasters.bands import EIGHT_BIT, Band
 from baselines.rasters.grid import tiles
+from baselines.rasters.products.common import RGB_BANDS, canonical
 from baselines.rasters.scene import Scene
-from baselines.rasters.sensors import RGB_BANDS, optical_band
 
 
 def as_rgb(images: np.ndarray, bands: Sequence[Band]) -> np.ndarray:
     """True colour if the bands' names allow, stretched over their ranges. Nodata is white."""
-    names = [optical_band(band.name) for band in bands]
+    names = [canonical(band.common_name or band.name.upper().removeprefix("SR_")) for band in bands]
     shown = [names.index(colour) for colour in RGB_BANDS if colour in names]
     if len(shown) < 3:  # Red, green and blue are here in Landsat 8 and Sentinel-2 stacks.
         shown = [3, 2, 1] if len(bands) > 3 else [index % len(bands) for index in range(3)]

@@ -1,147 +1,140 @@
-"""Imagery from any number of files, read window by window on one grid."""
+"""Imagery from any number of acquisitions, read window by window on one grid."""
 
 import collections
 import dataclasses
+import functools
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
 
-from baselines.cli import Options, option
 from baselines.errors import UserError
-from baselines.rasters import warping
+from baselines.rasters import files, warping
+from baselines.rasters.acquisition import Acquisition
+from baselines.rasters.bands import Band
+from baselines.rasters.compositing import Compositing, percentile_of_dates
 from baselines.rasters.files import Layer
 from baselines.rasters.grid import Grid, overlap, tiles
 
-
-@dataclasses.dataclass(frozen=True)
-class Compositing:
-    """How several dates become one image. The defaults are the biomass paper's."""
-
-    percentile: float = 25.0
-    months: tuple[int, ...] = (3, 4, 5, 6, 7, 8, 9)
-    max_cloud_percent: float = 5.0
-
-    def select(self, layers: list[Layer]) -> list[Layer]:
-        """The dates to use. A single date is the user's own choice, and always stays."""
-        if len({layer.date for layer in layers}) == 1:
-            return layers
-        kept = [
-            layer
-            for layer in layers
-            if (not layer.date or int(layer.date[4:6]) in self.months)
-            and (layer.cloud_percent or 0) < self.max_cloud_percent
-        ]
-        if not kept:
-            raise UserError(
-                f"No date of {layers[0].name} is in months {','.join(map(str, self.months))} with "
-                f"under {self.max_cloud_percent:g}% cloud. Give other scenes, or prepare the data "
-                "with other --months and --max_cloud_percent."
-            )
-        return kept
-
-
-@dataclasses.dataclass(frozen=True)
-class ImageryOptions(Options):
-    """The flags of every script that reads a user's imagery and writes a result."""
-
-    input: tuple[str, ...] = option((), "Imagery: files or folders, with commas.", required=True)
-    bands: tuple[str, ...] = option((), "Names of the input's bands, in the order of the files.")
-    overwrite: bool = option(False, "Replace an earlier result.")
-
-
-def percentile_of_dates(dates: np.ndarray, percentile: float) -> np.ndarray:
-    """`np.nanpercentile` over the first axis, which NumPy runs a pixel at a time."""
-    ordered = np.sort(dates, axis=0)  # NaN sorts last.
-    place = (np.isfinite(dates).sum(axis=0, keepdims=True) - 1).clip(0) * percentile / 100
-    below = np.take_along_axis(ordered, np.floor(place).astype(int), axis=0)
-    above = np.take_along_axis(ordered, np.ceil(place).astype(int), axis=0)
-    return np.asarray((below + (above - below) * (place % 1))[0], np.float32)
+# A mosaic may be this many times as large as its tiles together, or have this many empty pixels.
+_MOST_SPREAD, _MOST_EMPTY_PIXELS = 10, 1e7
+_DAY = len("2021-07-09")
 
 
 def _common_grid(bands: Sequence[Sequence[Layer]]) -> Grid:
     """The finest band's pixels, projected if any are, extended over every file of that band."""
 
-    def preference(dates: Sequence[Layer]) -> tuple[bool, float]:
-        grid = dates[0].grid
-        return bool(grid.crs and grid.crs.is_geographic), round(
-            math.log(grid.pixel_metres() or 1), 1
-        )
+    def preference(layer: Layer) -> tuple[bool, float]:
+        geographic = bool(layer.grid.crs and layer.grid.crs.is_geographic)
+        return geographic, round(math.log(layer.grid.pixel_metres() or 1), 1)
 
-    finest = min(bands, key=preference)
-    grid = finest[0].grid
+    finest = min(bands, key=lambda layers: min(map(preference, layers)))
+    grid = min(finest, key=preference).grid
     if grid.crs is None:
-        if len(finest) > 1 and len({layer.path.parent for layer in finest}) == 1:
-            raise UserError(
-                f"{finest[0].path} and {finest[1].path.name} hold the same band and have no CRS, "
-                "so they may be different places. Give --input one site's files."
-            )
         return grid
-    rows, columns = [], []
-    for layer in finest:
-        other = layer.grid
-        corners = np.meshgrid([0, other.height], [0, other.width])
-        corner_rows, corner_columns = grid.pixels_of(*other.coordinates(*corners), other.crs)
-        rows += list(corner_rows.flat)
-        columns += list(corner_columns.flat)
-    top, left = round(min(rows)), round(min(columns))
-    union = grid.crop(Window(left, top, round(max(columns)) - left, round(max(rows)) - top))
-    if union.height * union.width > 10 * sum(math.prod(layer.grid.shape) for layer in finest) + 1e7:
+    bounds = np.array([grid.bounds_of(layer.grid) for layer in finest if layer.grid.crs])
+    area = np.prod(bounds[:, 2:] - bounds[:, :2], axis=1).sum()
+    size = bounds[:, 2:].max(axis=0) - bounds[:, :2].min(axis=0)
+    if not np.prod(size) <= _MOST_SPREAD * area + _MOST_EMPTY_PIXELS:
         raise UserError(f"The files of {finest[0].name} lie far apart. Give one site at a time.")
-    return union
+    left, top = map(round, bounds[:, :2].min(axis=0))
+    right, bottom = map(round, bounds[:, 2:].max(axis=0))
+    return grid.crop(Window(left, top, right - left, bottom - top))
+
+
+def _read(
+    acquisition: Acquisition, layers: Sequence[Layer], grid: Grid
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each of an acquisition's `layers` on `grid`, masked."""
+    flagged = functools.cache(functools.partial(warping.flagged, acquisition.masks))
+    for stack in files.by_file(layers):
+        values = warping.read_onto(stack, grid, flagged=flagged if acquisition.masks else None)
+        yield from zip((layer.name for layer in stack), values, strict=True)
 
 
 @dataclasses.dataclass(frozen=True)
 class Scene:
-    """Bands in a model's order, each from one layer or a composite of several."""
+    """A model's bands, in its order. The acquisitions' layers bear the bands' `names`."""
 
-    bands: tuple[tuple[Layer, ...], ...]
+    names: tuple[str, ...]
+    acquisitions: tuple[Acquisition, ...]
     grid: Grid
-    percentile: float
+    compositing: Compositing
 
     @classmethod
-    def of(cls, bands: Sequence[list[Layer]], compositing: Compositing | None = None) -> "Scene":
-        compositing = compositing or Compositing()
-        chosen = tuple(tuple(compositing.select(dates)) for dates in bands)
-        grid = _common_grid(chosen)
-        for dates in chosen:
-            if grid.crs and all(d.grid.crs and not grid.footprint(d.grid) for d in dates):
+    def of(
+        cls,
+        bands: Sequence[Band],
+        acquisitions: Sequence[Acquisition],
+        compositing: Compositing = Compositing(),  # noqa: B008  (It is frozen.)
+    ) -> "Scene":
+        layers = [layer for acquisition in acquisitions for layer in acquisition.layers]
+        by_band = [[layer for layer in layers if layer.name == band.name] for band in bands]
+        grid = _common_grid(by_band)
+        for own in by_band:
+            if grid.crs and not any(grid.meets(layer.grid) for layer in own):
                 raise UserError(
-                    f"{dates[0].path} does not overlap the other imagery. Give files of one place."
+                    f"{own[0].path} does not overlap the other imagery. Give files of one place."
                 )
-            if grid.crs is None and any(date.grid.shape != grid.shape for date in dates):
+            if grid.crs is None and any(layer.grid.shape != grid.shape for layer in own):
                 raise UserError(
-                    f"{dates[0].path} differs in size from the other imagery, and there is no CRS "
+                    f"{own[0].path} differs in size from the other imagery, and there is no CRS "
                     "to align them by. Assign the CRS, or put them on one grid."
                 )
-        return cls(chosen, grid, compositing.percentile)
+        names = tuple(band.name for band in bands)
+        return cls(names, tuple(acquisitions), grid, compositing.at(grid.latitude()))
 
     def on(self, grid: Grid) -> "Scene":
         return dataclasses.replace(self, grid=grid)
 
+    @property
+    def layers(self) -> list[Layer]:
+        """One layer for each band."""
+        found = {layer.name: layer for each in self.acquisitions[::-1] for layer in each.layers}
+        return [found[name] for name in self.names]
+
+    def _composite(
+        self, acquisitions: Sequence[Acquisition], names: Sequence[str], grid: Grid
+    ) -> dict[str, np.ndarray]:
+        """The percentile over dates. Tiles of one day are a mosaic first, and so count once."""
+        days: dict[str, dict[object, np.ndarray]] = collections.defaultdict(dict)
+        for acquisition in acquisitions:
+            date = acquisition.date.text
+            day = date if len(date) == _DAY else acquisition
+            layers = [layer for layer in acquisition.layers if layer.name in names]
+            for name, values in _read(acquisition, layers, grid):
+                if day in days[name]:
+                    np.copyto(days[name][day], values, where=np.isnan(days[name][day]))
+                elif not np.isnan(values).all():
+                    days[name][day] = values
+        return {
+            name: percentile_of_dates(np.stack(list(stack.values())), self.compositing.percentile)
+            for name, stack in days.items()
+            if stack
+        }
+
+    def _read_bands(self, grid: Grid) -> np.ndarray:
+        """`[bands, H, W]`. Dates out of season, or of cloudy scenes, only fill what others lack."""
+        bands = np.full((len(self.names), *grid.shape), np.nan, np.float32)
+        planes, rank = dict(zip(self.names, bands, strict=True)), self.compositing.rank
+        lacking = list(self.names)
+        for _, group in itertools.groupby(sorted(self.acquisitions, key=rank), key=rank):
+            for name, values in self._composite(list(group), lacking, grid).items():
+                np.copyto(planes[name], values, where=np.isnan(planes[name]))
+            lacking = [name for name in lacking if np.isnan(planes[name]).any()]
+        return bands
+
     def read(self, window: Window) -> np.ndarray:
         """Float32 `[H, W, bands]`. A pixel that lacks any band, or lies outside, is NaN in all."""
-        image = np.full((window.height, window.width, len(self.bands)), np.nan, np.float32)
+        image = np.full((window.height, window.width, len(self.names)), np.nan, np.float32)
         inside, target = overlap(window, self.grid.shape)
-        if any(span.stop <= span.start for span in inside):
-            return image
-        grid = self.grid.crop(Window.from_slices(*inside))
-        by_file = collections.defaultdict(list)
-        for index, layers in enumerate(self.bands):
-            for layer in layers:
-                by_file[layer.path].append((index, layer))
-        dates = collections.defaultdict(list)
-        for entries in by_file.values():
-            values = warping.read_onto([layer for _, layer in entries], grid)
-            for (index, _), band in zip(entries, values, strict=True):
-                dates[index].append(band)
-        for index, stack in dates.items():
-            several = len(stack) > 1
-            band = percentile_of_dates(np.stack(stack), self.percentile) if several else stack[0]
-            image[target][..., index] = band
-        image[~np.isfinite(image).all(axis=-1)] = np.nan
+        if all(span.stop > span.start for span in inside):
+            bands = self._read_bands(self.grid.crop(Window.from_slices(*inside)))
+            bands[:, ~np.isfinite(bands).all(axis=0)] = np.nan
+            image[target] = np.moveaxis(bands, 0, -1)
         return image
 
     def sample_pixels(self, enough: int = 100_000) -> np.ndarray:
@@ -149,18 +142,46 @@ class Scene:
         windows = list(tiles(self.grid.shape, 256))
         found: list[np.ndarray] = []
         for index in np.random.default_rng(0).permutation(len(windows)):
-            pixels = self.read(windows[index]).reshape(-1, len(self.bands))
+            pixels = self.read(windows[index]).reshape(-1, len(self.names))
             found.append(pixels[np.isfinite(pixels[:, 0])][::9].copy())
             if sum(map(len, found)) >= enough:
                 break
         if not sum(map(len, found)):
-            raise UserError(
-                f"No pixel of {self.bands[0][0].path} and the other input has all bands valid. "
-                "Check that the files overlap and are not all nodata or cloud."
-            )
+            raise self._why_empty()
         return np.concatenate(found)
+
+    def _why_empty(self) -> UserError:
+        def present(scene: Scene) -> np.ndarray:
+            parts = (scene._read_bands(self.grid.crop(w)) for w in tiles(self.grid.shape, 1024))
+            return np.asarray(
+                np.any([np.isfinite(part).any(axis=(1, 2)) for part in parts], axis=0)
+            )
+
+        masked = present(self)
+        if masked.all():
+            return UserError(
+                f"No pixel has all bands: {self.layers[0].path} and the other input have their "
+                "data in different places. Give files of one place, with the same bands."
+            )
+        index = int(np.argmin(masked))
+        bare = tuple(acquisition.but(masks=()) for acquisition in self.acquisitions)
+        if present(dataclasses.replace(self, acquisitions=bare))[index]:
+            mask = next(mask for each in self.acquisitions for mask in each.masks)
+            return UserError(
+                f"{mask.layer.name} in {mask.layer.path} masks all of the imagery as cloud, snow "
+                "or fill. Add a clearer date."
+            )
+        return UserError(
+            f"Band {self.names[index]} of {self.layers[index].path} is all nodata here. Check its "
+            "nodata value, or leave it out."
+        )
 
     def identity(self) -> Any:
         """Changes whenever what `read` returns could."""
-        paths = sorted({layer.path for dates in self.bands for layer in dates})
-        return repr(self), [(path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+        read = [
+            (each.date, each.cloud_cover, each.layers, each.masks) for each in self.acquisitions
+        ]
+        layers = [layer for each in self.acquisitions for layer in each.layers]
+        layers += [mask.layer for each in self.acquisitions for mask in each.masks]
+        stamps = [files.stamps(stack[0]) for stack in files.by_file(layers)]
+        return self.names, self.grid, self.compositing, read, stamps

@@ -4,29 +4,17 @@ import contextlib
 import dataclasses
 import hashlib
 import itertools
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from rasterio.windows import Window
-from tqdm import tqdm
 
-from baselines import outputs
-from baselines.cli import option
+from baselines import outputs, progress
 from baselines.errors import UserError
-from baselines.rasters.scene import ImageryOptions
 
 Arrays = dict[str, np.ndarray]
 TileJob = Callable[[Window], Arrays]
-
-
-@dataclasses.dataclass(frozen=True)
-class MappingOptions(ImageryOptions):
-    """The flags of every script that applies a model to a scene."""
-
-    model_dir: str = option("", "A run's folder, or its SavedModel.", required=True, path=True)
-    scheduler: str = option("", "The address of a Dask scheduler to spread the tiles over.")
 
 
 def _on_cluster(job: TileJob, windows: Sequence[Window], address: str) -> Iterator[Arrays]:
@@ -43,34 +31,51 @@ def _on_cluster(job: TileJob, windows: Sequence[Window], address: str) -> Iterat
             running += itertools.islice(waiting, 1)
 
 
+@dataclasses.dataclass(frozen=True)
+class Workplace:
+    """Where tiles are computed and kept.
+
+    Attributes:
+        folder: Keeps finished tiles for a later try. Without one, nothing is kept.
+        scheduler: A Dask scheduler's address, or empty to work in this process.
+    """
+
+    folder: Path | None = None
+    scheduler: str = ""
+
+
 def run_tiles(
-    job: TileJob, windows: Sequence[Window], work: Path, identity: object, scheduler: str = ""
+    job: TileJob, windows: Sequence[Window], identity: Callable[[], object], place: Workplace
 ) -> Iterator[tuple[Window, Arrays]]:
     """Yields each window with `job(window)`, in order.
 
     Args:
         job: A function that can be pickled.
         windows: The tiles.
-        work: A folder that keeps finished tiles for a later try.
-        identity: Everything the results depend on. Kept tiles serve only the same identity.
-        scheduler: A Dask scheduler's address, or empty to work in this process.
+        identity: Gives everything the results depend on. Kept tiles serve only the same identity.
+            Those of others stay, since this try may be the mistake.
+        place: Where to work.
     """
-    store = work / f"tiles-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}"
-    for stale in set(work.glob("tiles-*")) - {store}:
-        outputs.remove(stale)
-    store.mkdir(exist_ok=True)
-    paths = [store / f"{w.row_off}_{w.col_off}_{w.height}_{w.width}.npz" for w in windows]
-    pending = [window for window, path in zip(windows, paths, strict=True) if not path.exists()]
-    results = _on_cluster(job, pending, scheduler) if scheduler else (job(w) for w in pending)
-    interval = 0.5 if sys.stderr.isatty() else 30
-    progress = tqdm(windows, desc="tiles", unit="tile", mininterval=interval, delay=2)
-    with contextlib.closing(results):  # type: ignore[type-var]
-        for window, path in zip(progress, paths, strict=True):
-            if path.exists():
-                with np.load(path) as kept:
+    paths: dict[Window, Path] = {}
+    if place.folder:
+        digest = hashlib.sha256(repr(identity()).encode()).hexdigest()[:16]
+        store = place.folder / f"{outputs.TILES}-{digest}"
+        store.mkdir(exist_ok=True)
+        paths = {w: store / f"{w.row_off}_{w.col_off}_{w.height}_{w.width}.npz" for w in windows}
+    finished = {window for window, path in paths.items() if path.exists()}
+    pending = [window for window in windows if window not in finished]
+    results = (
+        _on_cluster(job, pending, place.scheduler) if place.scheduler else (job(w) for w in pending)
+    )
+    shown = progress.bar(windows, "tiles", "tile", delay=2)
+    with contextlib.closing(results), shown:  # type: ignore[type-var]
+        for window in shown:
+            if window in finished:
+                with np.load(paths[window]) as kept:
                     yield window, dict(kept)
                 continue
             arrays = next(results)
-            with outputs.replacing(path) as scratch:
-                np.savez(scratch, allow_pickle=False, **arrays)
+            if paths:
+                with outputs.replacing(paths[window]) as scratch:
+                    np.savez(scratch, allow_pickle=False, **arrays)
             yield window, arrays

@@ -1,16 +1,22 @@
 """Reads bands onto another grid: masked first, then resampled."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import rasterio.warp
 from rasterio.enums import Resampling
 from rasterio.windows import Window
 
 from baselines.errors import UserError
-from baselines.rasters import files, sensors
+from baselines.rasters import files
+from baselines.rasters.acquisition import Mask
 from baselines.rasters.files import Layer
 from baselines.rasters.grid import Grid, grown, overlap, tiles
+from baselines.rasters.products import sentinel2
+from baselines.rasters.products.common import canonical
 
 _MAX_SOURCE_PIXELS = 2048**2
+Flagged = Callable[[Grid], np.ndarray]
 
 
 def _warp(values: np.ndarray, source: Grid, target: Grid, method: Resampling) -> np.ndarray:
@@ -30,21 +36,31 @@ def _warp(values: np.ndarray, source: Grid, target: Grid, method: Resampling) ->
     return result
 
 
-def _flagged(quality: tuple[Layer, str], grid: Grid) -> np.ndarray:
-    """Where a quality band rules out pixels of `grid`. Flags are never interpolated."""
-    layer, scheme = quality
-    window = layer.grid.footprint(grid)
+def _flagged_by(mask: Mask, grid: Grid) -> np.ndarray:
+    layer = mask.layer
+    whole = layer.grid.beside(grid)
+    window = whole.footprint(grid)
     if window is None:
         return np.ones(grid.shape, bool)
-    with files.opened(layer.path) as dataset:
-        flagged = sensors.is_masked(dataset.read([layer.index], window=window), scheme)
-    source = layer.grid.crop(window)
+    with files.opened(layer.uri, layer.path) as dataset:  # Unmasked: a flag of 0 may be "nodata".
+        ruled_out = mask.flags.rule_out(dataset.read([layer.index], window=window))
+    source = whole.crop(window)
     if source.shape == grid.shape and grid.offset_in(source) == (0, 0):
-        return np.asarray(flagged[0])
+        return np.asarray(ruled_out[0])
     _require_crs(layer, grid)
-    finer = flagged.size > 1.5 * grid.height * grid.width
+    finer = ruled_out.size > 1.5 * grid.height * grid.width
     method = Resampling.max if finer else Resampling.nearest
-    return np.asarray(_warp(flagged.astype(np.float32), source, grid, method)[0] != 0)
+    return np.asarray(_warp(ruled_out.astype(np.float32), source, grid, method)[0] != 0)
+
+
+def flagged(masks: Sequence[Mask], grid: Grid) -> np.ndarray:
+    """Where any quality band rules out pixels of `grid`. Flags are never interpolated."""
+    return np.asarray(np.any([_flagged_by(mask, grid) for mask in masks], axis=0))
+
+
+def _is_reflectance(layer: Layer) -> bool:
+    numbered = canonical(layer.name.upper().removeprefix("SR_")) in sentinel2.BANDS
+    return numbered and layer.data_type != "uint8"
 
 
 def _require_crs(layer: Layer, grid: Grid) -> None:
@@ -55,7 +71,7 @@ def _require_crs(layer: Layer, grid: Grid) -> None:
         )
 
 
-def _read_native(layers: list[Layer], window: Window) -> np.ndarray:
+def _read_native(layers: Sequence[Layer], window: Window, flagged: Flagged | None) -> np.ndarray:
     """A window in the file's own pixels. It may run over the edge."""
     grid = layers[0].grid
     result = np.full((len(layers), window.height, window.width), np.nan, np.float32)
@@ -63,23 +79,27 @@ def _read_native(layers: list[Layer], window: Window) -> np.ndarray:
     if all(span.stop > span.start for span in inside):
         window = Window.from_slices(*inside)
         values = files.read_window(layers, window)
-        if len(layers) >= 3 and all(map(sensors.is_reflectance, layers)):
+        if len(layers) >= 3 and all(map(_is_reflectance, layers)):
             values[:, ~values.any(axis=0)] = np.nan  # Nothing on Earth is black in every band.
-        if layers[0].quality:
-            values[:, _flagged(layers[0].quality, grid.crop(window))] = np.nan
+        if flagged:
+            values[:, flagged(grid.crop(window))] = np.nan
         result[:, *target] = values
     return result
 
 
-def read_onto(layers: list[Layer], target: Grid, min_cover: float = 0.5) -> np.ndarray:
+def read_onto(
+    layers: Sequence[Layer], target: Grid, min_cover: float = 0.5, flagged: Flagged | None = None
+) -> np.ndarray:
     """Bands of one file on `target`, as float32 `[bands, H, W]`.
 
     Finer pixels are averaged by area and coarser ones interpolated, radar as power. A pixel with
-    less than `min_cover` of valid ground is NaN.
+    less than `min_cover` of valid ground is NaN. `flagged` tells which pixels of a grid are masked.
     """
-    source = layers[0].grid
+    source = layers[0].grid.beside(target)
     if offset := target.offset_in(source):
-        return _read_native(layers, Window(offset[1], offset[0], target.width, target.height))
+        return _read_native(
+            layers, Window(offset[1], offset[0], target.width, target.height), flagged
+        )
     _require_crs(layers[0], target)
     result = np.full((len(layers), *target.shape), np.nan, np.float32)
     window = source.footprint(target)
@@ -87,12 +107,12 @@ def read_onto(layers: list[Layer], target: Grid, min_cover: float = 0.5) -> np.n
         return result
     if window.height * window.width > _MAX_SOURCE_PIXELS and max(target.shape) > 1:
         for part in tiles(target.shape, (max(target.shape) + 1) // 2):
-            result[:, *part.toslices()] = read_onto(layers, target.crop(part), min_cover)
+            result[:, *part.toslices()] = read_onto(layers, target.crop(part), min_cover, flagged)
         return result
     # The margin holds the interpolation's neighbours, and all of a target pixel on the edge.
     ratio = (target.pixel_metres() or 1) / (source.crop(window).pixel_metres() or 1)
     window = grown(window, 2 + min(int(ratio), 256))
-    values = _read_native(layers, window)
+    values = _read_native(layers, window, flagged)
     decibels = [layer.decibels for layer in layers]
     values[decibels] = 10 ** (values[decibels] / 10)
     valid = np.isfinite(values)

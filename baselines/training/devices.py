@@ -18,6 +18,19 @@ class Devices:
     bfloat16: bool
     xla: bool
 
+    @property
+    def description(self) -> str:
+        gpus = tf.config.list_physical_devices("GPU")
+        names = [tf.config.experimental.get_device_details(gpu).get("device_name") for gpu in gpus]
+        place = (
+            f"the GPU ({', '.join(map(str, names))})"
+            if gpus
+            else "the CPU (TensorFlow sees no GPU)"
+        )
+        replicas = self.strategy.num_replicas_in_sync
+        parts = [place, f"{replicas} replicas" * (replicas > 1), "with XLA" * self.xla]
+        return ", ".join([*filter(None, parts), "in bfloat16" if self.bfloat16 else "in float32"])
+
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         """Models built inside are replicated, and compute in the chosen precision."""

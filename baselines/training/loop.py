@@ -3,14 +3,13 @@
 import contextlib
 import dataclasses
 import math
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
+from baselines import progress
 from baselines.backend import keras, tf
 from baselines.errors import UserError
 from baselines.training import summaries
@@ -130,25 +129,24 @@ def fit(model: Trainable, stage: Stage, run: Run, devices: Devices) -> float:
     manager = tf.train.CheckpointManager(
         checkpoint, run.write_path / "checkpoints" / stage.name, max_to_keep=1
     )
+    if run.options.reexport and int(done) < stage.steps:
+        raise UserError(
+            f"{run.path} has no finished checkpoint of {stage.name} to export. Drop --reexport to "
+            "train, or restore its checkpoints/ folder."
+        )
     model.xla = devices.xla
     train_step = _distributed_step(model, devices.strategy)
-    progress = tqdm(
-        range(int(done), stage.steps),
-        desc=stage.name,
-        initial=int(done),
-        total=stage.steps,
-        unit="step",
-        mininterval=0.5 if sys.stderr.isatty() else 30,
-        disable=not run.is_chief or int(done) == stage.steps,
-    )
+    hidden = not run.is_chief or int(done) == stage.steps
+    remaining = range(int(done), stage.steps)
+    bar = progress.bar(remaining, stage.name, "step", hidden, initial=int(done), total=stage.steps)
     saved_at = time.monotonic()
     recent: list[dict[str, float]] = []
-    for step in progress:
+    for step in bar:
         rate = stage.learning_rate * stage.schedule(step)
         scalars = train_step(stage.batch(step), np.array(rate, np.float32))
         recent.append({name: float(value) for name, value in scalars.items()})
         if not all(map(math.isfinite, recent[-1].values())):
-            progress.close()
+            bar.close()
             raise UserError(
                 f"The loss became NaN or infinite at step {step + 1} of {stage.name}. "
                 "Try a lower --base_learning_rate, in a new --output_dir."
@@ -161,7 +159,7 @@ def fit(model: Trainable, stage: Stage, run: Run, devices: Devices) -> float:
             log |= {"train/learning_rate": rate, **stage.review(step + 1)}
             summaries.write(run, stage.name, step + 1, log)
             shown = {key: f"{log[key]:.4g}" for key in log if key.startswith("validation/")}
-            progress.set_postfix(shown, refresh=False)
+            bar.set_postfix(shown, refresh=False)
             recent.clear()
         elapsed = time.monotonic() - saved_at
         # Saving is a collective step, and the clocks of several workers disagree.

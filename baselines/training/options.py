@@ -27,3 +27,6 @@ class TrainingOptions(Options):
     )
     checkpoint_seconds: float = option(30.0, "Time between checkpoints.", low=0, recipe=False)
     eval_only: bool = option(False, "Evaluate a finished run's export again.", recipe=False)
+    reexport: bool = option(
+        False, "Export a finished run again from its checkpoints, in today's format.", recipe=False
+    )

@@ -8,14 +8,24 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from baselines import formats, outputs
+from baselines import outputs
 from baselines.errors import UserError
+from baselines.exports import formats
+from baselines.exports.loading import IN_A_RUN
 from baselines.training.options import TrainingOptions
 
 _LOCK = ".lock"
+# Flags that some stored runs predate. Each has another flag that marks the runs it concerns, and
+# the value that describes how those were trained.
+_FORMERLY: dict[str, tuple[str, Any]] = {
+    "contrastive_weight": ("architecture", 0.0),
+    "gp_scale_random_features": ("architecture", False),
+    "pretrained": ("patch_size", ""),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +42,7 @@ class Run:
 
     @property
     def saved_model(self) -> Path:
-        return self.path / "saved_model" / "1"
+        return self.path / IN_A_RUN
 
 
 def fingerprint(arrays: Iterable[np.ndarray]) -> str:
@@ -50,31 +60,35 @@ def _is_chief() -> bool:
     return bool(task.get("type", leader) == leader and task.get("index", 0) == 0)
 
 
+def stored_identity(path: Path) -> tuple[dict[str, str], str]:
+    """A run's settings and the fingerprint of its data. This is the one rule for older runs."""
+    stored = formats.read_stamped(path / formats.RUN)
+    identity = stored["identity"]
+    former = {flag: str(value) for flag, (sign, value) in _FORMERLY.items() if sign in identity}
+    return former | identity, stored["data"]
+
+
 def _continuing(path: Path, method: str, options: TrainingOptions, data: str) -> TrainingOptions:
     """Refuses a different run in `path`. A flag newer than that run takes its former value."""
-    if not (path / "run.json").exists():
+    if not (path / formats.RUN).exists():
         return options
-    stored = formats.read_stamped(path / "run.json")
-    former = {
-        field.name: field.metadata["formerly"]
-        for field in dataclasses.fields(options)
-        if field.name not in stored["identity"] and field.metadata["formerly"] is not None
-    }
+    stored, stored_data = stored_identity(path)
+    own = formats.read_stamped(path / formats.RUN)["identity"]
     left_out = {
-        name: value
-        for name, value in former.items()
-        if getattr(options, name) == getattr(type(options), name)
+        flag: _FORMERLY[flag][1]
+        for flag in stored.keys() - own.keys()
+        if hasattr(options, flag) and getattr(options, flag) == getattr(type(options), flag)
     }
     options = dataclasses.replace(options, **left_out)
     identity = {"method": method, **options.recipe()}
     remedy = f"Choose another --output_dir, or continue it with --flagfile={path / 'flags.cfg'}."
-    for name, value in (stored["identity"] | {k: str(v) for k, v in former.items()}).items():
+    for name, value in stored.items():
         if identity.get(name, value) != value:
             raise UserError(
                 f"{path} holds a different run: its {name} is {value or 'empty'}, "
                 f"not {identity[name] or 'empty'}. {remedy}"
             )
-    if stored["data"] != data:
+    if stored_data != data:
         raise UserError(f"{path} holds a different run, made from other data. {remedy}")
     return options
 
@@ -95,14 +109,16 @@ def open_run(method: str, options: TrainingOptions, data: str) -> Iterator[Run]:
         return
     if options.eval_only and not Run(path, path, options).saved_model.exists():
         raise UserError(f"{path} has no exported model. Train first, without --eval_only.")
+    if options.reexport and not (path / formats.RUN).exists():
+        raise UserError(f"{path} holds no run to export again. Train first, without --reexport.")
     path.mkdir(parents=True, exist_ok=True)
-    if not (path / "run.json").exists() and any(path.glob("[!.]*")):
+    if not (path / formats.RUN).exists() and any(path.glob("[!.]*")):
         raise UserError(f"{path} holds files that are not a run. Choose an empty --output_dir.")
     with outputs.locked(path / _LOCK, path):
         options = _continuing(path, method, options, data)
-        if not (path / "run.json").exists():
+        if not (path / formats.RUN).exists():
             identity = {"method": method, **options.recipe()}
-            formats.write_stamped(path / "run.json", {"identity": identity, "data": data})
+            formats.write_stamped(path / formats.RUN, {"identity": identity, "data": data})
         if not options.eval_only:
             outputs.write_text(path / "flags.cfg", options.flagfile())
         yield Run(path, path, options)

@@ -1,1 +1,1 @@
-"""The code that the biomass scripts share."""
+"""The training path, from prepared data to a raw export."""

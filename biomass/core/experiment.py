@@ -1,69 +1,146 @@
 """The one path from `DATA` to an evaluated export, for every biomass method."""
 
+import dataclasses
 import importlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
-from baselines.training import run_folder
+import numpy as np
+
+from baselines.errors import UserError
+from baselines.exports.seen import Seen
+from baselines.ground import folder, regions, sites
+from baselines.ground.folder import Dataset
+from baselines.labels.settings import Labels
+from baselines.options import stated_offset
+from baselines.rasters.inputs.survey import Imagery
+from baselines.training import experiment
+from baselines.training.experiment import Outcome
 from baselines.training.run_folder import Run
-from biomass.core import data, regions
-from biomass.core.data import Dataset
-from biomass.core.model import BiomassModel
+from baselines.training.weights import Weights
+from biomass.calibration import held_out
+from biomass.calibration.card import BiomassCard
 from biomass.core.options import BiomassOptions
+from biomass.inventory.exported import BiomassExport
 
-# TensorFlow takes seconds to load, so it is imported only once the input has passed its checks.
-
-
-def _title(module: str, dataset: Dataset) -> str:
-    return module.rpartition(".")[2] + (" fine-tuned" if dataset.unlabelled else "")
+_SHAPING_FLAGS = ("width", "depth", "normalization", "robust_inputs")
 
 
-def _train_and_export(module: str, options: BiomassOptions, dataset: Dataset, run: Run) -> None:
-    from baselines.training import devices
+@dataclasses.dataclass(frozen=True)
+class _Task:
+    module: str
+    data: Dataset
+    pretrained: Weights | None
 
-    hardware = devices.set_up(options)
+    @property
+    def method(self) -> str:
+        return self.module.rpartition(".")[2] + (" fine-tuned" if self.data.unlabelled else "")
 
-    from biomass.core import calibration, serving
-    from biomass.core.member import Scaling
-    from biomass.core.novelty import Novelty
-    from biomass.core.training import Trainer
+    def fingerprint(self) -> str:
+        return self.data.fingerprint()
 
-    pixels, labels = data.sample_pixels(dataset.training)
-    trainer = Trainer(options, dataset, Scaling.fit(pixels, labels, options), run, hardware)
-    ensemble = importlib.import_module(module).train(trainer, options)
-    if not run.is_chief:
-        return
-    print("Calibrating and exporting.")
-    novelty = Novelty.fit(trainer.scaling, regions.whole(dataset.training), ensemble.held_out)
-    calibrating = options.calibrate and ensemble.model.probabilistic
-    fitted = calibration.fit(ensemble, labels) if calibrating else None
-    about = {"method": _title(module, dataset), "train_seconds": trainer.seconds}
-    serving.save(run.saved_model, ensemble, novelty, fitted, dataset, about)
+    def describe(self, run: Run) -> list[str]:
+        parts = (self.data.training, self.data.validation, self.data.testing)
+        counts = (sum(map(sites.count_labels, part)) for part in parts)
+        sizes = "{:,} training, {:,} validation and {:,} test labels".format(*counts)
+        return [
+            *self.data.notes,
+            f"{sizes}, in bands {', '.join(b.name for b in self.data.bands)}.",
+        ]
+
+    def train(self, run: Run, devices: Any, raw: Path) -> Callable[[], None]:
+        from biomass.calibration import forecast
+        from biomass.calibration.novelty import Novelty
+        from biomass.core import freezing
+        from biomass.core.member import Scaling
+        from biomass.core.trainer import Trainer
+        from biomass.methods import unet
+
+        options, data = run.options, self.data
+        assert isinstance(options, BiomassOptions)
+        pixels, labels = sites.sample_pixels(data.training)
+        own = Scaling.fit(pixels, labels, options)
+        scaling = Scaling.from_arrays(self.pretrained.inputs) if self.pretrained else own
+        trainer = Trainer(options, data, scaling, run, devices, self.pretrained)
+        ensemble = importlib.import_module(self.module).train(trainer, options)
+        if run.is_chief:
+            Weights(ensemble.weights, scaling.as_arrays()).write(run.path)
+            card = BiomassCard(
+                bands=data.bands,
+                method=self.method,
+                train_seconds=trainer.seconds,
+                parameters=len(ensemble.weights) * ensemble.model.parameter_count,
+                target=data.target,
+                compositing=data.compositing,
+                pixel_metres=data.training[0].pixel_metres,
+                halo=unet.halo(options.depth),
+                members=len(ensemble.weights),
+                probabilistic=ensemble.model.probabilistic,
+                target_scale=scaling.target,
+                label_quantiles=np.quantile(labels / scaling.target, forecast.LEVELS).tolist(),
+            )
+            novelty = Novelty.fit(own.inputs, regions.whole(data.training), ensemble.held_out)
+            # Validation labels teach cross-fitted members, and tell the others when to stop.
+            seen = Seen(held_out.remembered([*data.training, *data.validation]))
+            freezing.save(raw, ensemble, novelty, card, seen)
+        return lambda: _calibrate(raw, ensemble.held_out if options.calibrate else [], run)
+
+    def evaluate(self, run: Run) -> Outcome[BiomassExport]:
+        from biomass.reports import evaluation, page
+
+        assert isinstance(run.options, BiomassOptions)
+        model = BiomassExport.open(run.path)
+        trials = evaluation.trials(model, self.data.testing)
+        result = evaluation.evaluate(model, trials, run.options.num_eval_samples)
+        subject = f"run {run.path.resolve().name}"
+        page.write(run.path / "report.html", subject, model, result)
+        return Outcome(model, result.metrics, [page.headline(model, result.metrics)])
 
 
-def _evaluate(options: BiomassOptions, dataset: Dataset, run: Run) -> None:
-    from baselines.training import results
-    from biomass.core import evaluation, report
+def _calibrate(raw_path: Path, ground: list[held_out.HeldOut], run: Run) -> None:
+    from biomass.calibration import serving
+    from biomass.calibration.fitting import Calibrator
+    from biomass.calibration.raw import RawModel
 
-    model = BiomassModel.open(run.path)
-    result = evaluation.evaluate(model, dataset.testing, options.num_eval_samples)
-    results.record(run, model.card, result.metrics)
-    title = f"{model.target.name.capitalize()} by {model.card['method']}"
-    title += f" (run {run.path.resolve().name})"
-    report.write(run.path / "report.html", title, model, dataset, result)
-    print(report.headline(model, result.metrics), f"Report: {run.path / 'report.html'}", sep="\n")
+    raw = RawModel.of(BiomassExport.open(raw_path))
+    fitted = Calibrator(raw).fit(ground) if ground and raw.card.probabilistic else None
+    serving.save(run.saved_model, raw, fitted, raw.export.seen)
 
 
-def run(module: str, options: BiomassOptions) -> None:
-    """Runs the method whose `train(trainer, options)` is in `module`."""
-    dataset = data.load(options)
-    with run_folder.open_run(_title(module, dataset), options, dataset.fingerprint()) as opened:
-        parts = (dataset.training, dataset.validation, dataset.testing)
-        print(
-            "{:,} training, {:,} validation and {:,} test labels,".format(
-                *(sum(map(data.count_labels, sites)) for sites in parts)
-            ),
-            f"in bands {', '.join(band.name for band in dataset.bands)}.",
+def _pretrained(options: BiomassOptions, data: Dataset) -> Weights:
+    """The weights to start from. Refuses a run of another network, other bands or other units."""
+    run = Path(options.pretrained).expanduser()
+    model, weights = BiomassExport.open(run), Weights.read(run)
+    for flag in _SHAPING_FLAGS:
+        if weights.settings[flag] != options.recipe()[flag]:
+            raise UserError(f"{run} has another network. Add --{flag}={weights.settings[flag]}.")
+    if (
+        model.target.unit != data.target.unit
+        and not (model.target.tonnes_per_hectare or 0) == data.target.tonnes_per_hectare
+    ):
+        raise UserError(
+            f"{run} maps {model.target.name} in {model.target.unit or 'unknown units'}, but the "
+            f"labels are in {data.target.unit or 'unknown units'}. Prepare them in its unit."
         )
-        if not opened.saved_model.exists():
-            _train_and_export(module, options, dataset, opened)
-        if opened.is_chief:
-            _evaluate(options, dataset, opened)
+    folder.check_units(model.bands, model.card.pixel_metres, data.sites)
+    return weights
+
+
+def load_data(options: BiomassOptions) -> Dataset:
+    """With `--pretrained`, in that model's bands."""
+    extra = getattr(options, "unlabeled_dir", "")
+    return folder.load(
+        Path(options.data_dir),
+        Imagery((), options.bands, stated_offset(options.sentinel2_offset)),
+        Labels(label_nodata=options.label_nodata, target_unit=options.target_unit),
+        Path(extra) if extra else None,
+        BiomassExport.open(options.pretrained).bands if options.pretrained else (),
+    )
+
+
+def run(module: str, options: BiomassOptions) -> Outcome[BiomassExport] | None:
+    """Runs the method whose `train(trainer, options)` is in `module`."""
+    data = load_data(options)
+    pretrained = _pretrained(options, data) if options.pretrained else None
+    return experiment.conduct(_Task(module, data, pretrained), options)

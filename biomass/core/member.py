@@ -7,9 +7,12 @@ import numpy as np
 
 from baselines.backend import tf
 from baselines.training.loop import Trainable
-from biomass.core import unet
-from biomass.core.forecast import Forecast
+from biomass.calibration.forecast import Forecast
 from biomass.core.options import BiomassOptions
+from biomass.methods import unet
+
+_QUARTILES_APART = 1.35  # Standard deviations, in a normal distribution.
+_MOST_SPREAD_RATIO = 5  # A band that is mostly one value has its quartiles too close to scale by.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,13 +30,21 @@ class Scaling:
         centre, spread = pixels.mean(axis=0), pixels.std(axis=0)
         if options.robust_inputs:
             lower, centre, upper = np.percentile(pixels, (25, 50, 75), axis=0)
-            spread = np.maximum((upper - lower) / 1.35, spread / 5)
+            spread = np.maximum((upper - lower) / _QUARTILES_APART, spread / _MOST_SPREAD_RATIO)
         # A constant band taught the model nothing, so no other value of it may move the result.
         spread = np.where(spread > 1e-6 * np.abs(centre), spread, np.inf)
         target = options.target_scale or float(max(labels.std(), labels.mean() / 3) or 1)
         return cls(
             centre.astype(np.float32), spread.astype(np.float32), options.robust_inputs, target
         )
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Scaling":
+        compress, target = bool(arrays["compress"]), float(arrays["target"])
+        return cls(arrays["centre"], arrays["spread"], compress, target)
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(value) for name, value in dataclasses.asdict(self).items()}
 
     def inputs(self, image: Any) -> tuple[Any, Any]:
         """The scaled bands with 0 for nodata, and the validity as a channel."""
@@ -68,6 +79,10 @@ class Member(Trainable):
         """The distribution for one window, `[H, W, C]`. `network` maps `(x, valid)` batches."""
         raise NotImplementedError
 
+    def forecast_for(self, network: Any, x: Any, valid: Any, keys: Any) -> Forecast:
+        """A generator that makes its own samples overrides this, to learn the samples' `keys`."""
+        return self.forecast(network, x, valid)
+
     def loss_of(self, x: Any, valid: Any, label: Any, labelled: Any, seeds: Any) -> Any:
         """The training loss on a batch of scaled patches."""
         raise NotImplementedError
@@ -85,7 +100,7 @@ class Member(Trainable):
 
         return self.descend(self.optimizer, self.network.trainable_variables, objective, batch)
 
-    def forecast_window(self, image: Any, origin: Any, network: Any = None) -> Forecast:
+    def forecast_window(self, image: Any, origin: Any, keys: Any, network: Any = None) -> Forecast:
         """The forecast for raw imagery of any size, whose corner is at `origin` in the scene."""
         stride = 2**self.options.depth
         before = origin % stride  # The U-Net's coarse cells must sit on the scene, not the window.
@@ -93,4 +108,5 @@ class Member(Trainable):
         padding = [[before[0], after[0]], [before[1], after[1]], [0, 0]]
         x, valid = (tf.pad(part, padding) for part in self.scaling.inputs(image))
         network = network or (lambda x, valid: self.network([x, valid]))
-        return self.forecast(network, x, valid).cropped([before[0], after[0], before[1], after[1]])
+        result = self.forecast_for(network, x, valid, keys)
+        return result.cropped([before[0], after[0], before[1], after[1]])

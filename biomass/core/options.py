@@ -4,8 +4,9 @@ import dataclasses
 
 from baselines.cli import option
 from baselines.errors import UserError
+from baselines.labels.settings import NODATA_HELP
+from baselines.options import OFFSET_HELP, OFFSETS
 from baselines.training.options import TrainingOptions
-from biomass.core.labels import LABEL_NODATA_HELP
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,7 +14,9 @@ class BiomassOptions(TrainingOptions):
     data_dir: str = option(
         "", "Holds {training,validation,testing}/<source>/<site>.tif.", required=True, path=True
     )
-    label_nodata: tuple[str, ...] = option((), LABEL_NODATA_HELP)
+    label_nodata: tuple[str, ...] = option((), NODATA_HELP)
+    sentinel2_offset: str | None = option(None, OFFSET_HELP, choices=OFFSETS, recipe=False)
+    pretrained: str = option("", "A finished run of the same script, to fine-tune.")
     target_unit: str = option("", "The labels' unit, if the data's folder does not tell it.")
     batch_size: int = option(16, "Patches a step, over all replicas.", low=1, high=4096)
     patch_size: int = option(32, "A patch's side in pixels.", low=16, high=512)
@@ -92,3 +95,11 @@ class CwganOptions(SnapshotOptions):
             raise UserError("The paper's generator has no CRPS term. Add --crps_weight=0.")
         if not self.weight_clip and not self.gradient_penalty:
             raise UserError("The critic needs --weight_clip or --gradient_penalty above 0.")
+
+
+METHODS: dict[str, BiomassOptions] = {
+    "crps": CrpsOptions(),
+    "cwgan": CwganOptions(),
+    "deterministic": DeterministicOptions(),
+    "multihead": MultiheadOptions(),
+}

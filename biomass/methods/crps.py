@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from baselines.backend import tf
-from biomass.core import forecast, noise, regions
-from biomass.core.forecast import SCORES, Forecast
+from baselines.ground import regions
+from baselines.ground.patches import Patches
+from biomass.calibration import forecast, noise
+from biomass.calibration.forecast import SCORES, Forecast
+from biomass.calibration.held_out import HeldOut
 from biomass.core.member import Member, masked_mean
 from biomass.core.options import CrpsOptions
-from biomass.core.patches import Patches
-from biomass.core.training import Ensemble, HeldOut, Trainer
+from biomass.core.trainer import Ensemble, Trainer
 
 _BLOCK_SIZES = (2, 4, 8, 16)
 _SAMPLES = 4

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 
 from baselines.backend import tf
+from baselines.ground import regions
+from baselines.ground.patches import Patches
 from baselines.training import optimizers
 from baselines.training.loop import Batch, Trainable
-from biomass.core import noise, regions, unet
-from biomass.core.forecast import Forecast
+from biomass.calibration import noise
+from biomass.calibration.forecast import Forecast
 from biomass.core.member import Member, masked_mean
 from biomass.core.options import CwganOptions
-from biomass.core.patches import Patches
-from biomass.core.training import Ensemble, Trainer
+from biomass.core.trainer import Ensemble, Trainer
+from biomass.methods import unet
 from biomass.methods.crps import FieldGenerator
 from biomass.methods.deterministic import independent_pixels, positive
 
@@ -33,7 +35,7 @@ class PaperGenerator(Member):
     def _latents(self, keys: Any) -> Any:
         return tf.transpose(noise.normals(keys, noise.FIELDS, self.noise_channels))
 
-    def forecast(self, network: Any, x: Any, valid: Any) -> Forecast:
+    def forecast_for(self, network: Any, x: Any, valid: Any, keys: Any) -> Forecast:
         def samples(keys: Any) -> Any:
             def one(z: Any) -> Any:
                 return self._run(network, x[None], valid[None], z[None])[0]
@@ -48,7 +50,7 @@ class PaperGenerator(Member):
         stddev = tf.sqrt(variance + _LEAST_SPREAD**2)
         gaussian = independent_pixels(mean, stddev)
         lacking = gaussian.shares * tf.square(_LEAST_SPREAD / stddev)
-        return Forecast(gaussian.quantiles, lacking, lambda keys: (samples(keys) - mean) / stddev)
+        return Forecast(gaussian.quantiles, lacking, (samples(keys) - mean) / stddev)
 
     def generate(self, x: Any, valid: Any, seeds: Any) -> Any:
         def network(x: Any, valid: Any) -> Any:

@@ -3,11 +3,11 @@
 from typing import Any
 
 from baselines.backend import tf
-from biomass.core import noise
-from biomass.core.forecast import SCORES, Forecast
+from biomass.calibration import noise
+from biomass.calibration.forecast import SCORES, Forecast
 from biomass.core.member import Member, masked_mean
 from biomass.core.options import DeterministicOptions
-from biomass.core.training import Ensemble, Trainer
+from biomass.core.trainer import Ensemble, Trainer
 
 
 def independent_pixels(mean: Any, stddev: Any) -> Forecast:

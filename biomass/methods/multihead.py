@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from baselines.backend import tf, tfp
-from biomass.core.forecast import Forecast
+from biomass.calibration.forecast import Forecast
 from biomass.core.member import Member, masked_mean
 from biomass.core.options import MultiheadOptions
-from biomass.core.training import Ensemble, Trainer
+from biomass.core.trainer import Ensemble, Trainer
 from biomass.methods.deterministic import independent_pixels, positive
 
 # The bounded standard deviation's range, in units of the target's scale.

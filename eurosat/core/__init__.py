@@ -1,1 +1,1 @@
-"""The code that the land-use scripts share."""
+"""The training path, from chips to a raw export."""

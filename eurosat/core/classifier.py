@@ -9,7 +9,7 @@ from baselines.backend import keras, tf
 from baselines.training.loop import Trainable
 from baselines.uncertainty import gaussian_process
 from baselines.uncertainty.spectral import SpectralBound
-from eurosat.core.chip_files import CHIP_SIZE
+from eurosat.chips.files import CHIP_SIZE
 from eurosat.core.contrast import ChipMemory
 from eurosat.core.layers import KerasLayers, Unit
 from eurosat.core.networks import NETWORKS, Layers
@@ -25,6 +25,14 @@ class Backbone:
     input_size: int
     mean: np.ndarray
     stddev: np.ndarray
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Backbone":
+        sizes = int(arrays["width"]), int(arrays["input_size"])
+        return cls(str(arrays["architecture"]), *sizes, arrays["mean"], arrays["stddev"])
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(value) for name, value in dataclasses.asdict(self).items()}
 
     def __call__(self, layers: Layers, images: Any) -> Any:
         x = (images - self.mean) * (1 / self.stddev)
@@ -77,6 +85,15 @@ class Classifier(Trainable):
     @property
     def units(self) -> list[Unit]:
         return self._builder.units
+
+    @property
+    def layers_in_order(self) -> list[Any]:
+        """Those with weights. The head is last."""
+        parts = (layer for unit in self.units for layer in (unit.convolution, unit.norm))
+        return [*filter(None, parts), self.head]
+
+    def all_weights(self) -> list[np.ndarray]:
+        return [weight for layer in self.layers_in_order for weight in layer.get_weights()]
 
     def before_step(self) -> None:
         self.bound.project()

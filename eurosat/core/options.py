@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from baselines.cli import option
+from baselines.cli import Options, option
 from baselines.errors import UserError
 from baselines.training.options import TrainingOptions
 
@@ -40,14 +40,14 @@ class LandUseOptions(TrainingOptions):
     width: int = option(32, "The small network's first width.", low=4, high=512)
     pretrained: str = option(
         "",
-        "timm/resnet18.a1_in1k, timm/resnet50.a1_in1k, or a folder with such a model.safetensors. "
-        "It decides the architecture.",
+        "A finished run, timm/resnet18.a1_in1k, timm/resnet50.a1_in1k, or a folder with such a "
+        "model.safetensors. It decides the architecture.",
     )
     pretrained_rate_factor: float = option(
         0.1, "Multiplies the learning rate of a pretrained network.", low=0
     )
     input_size: int | None = option(
-        None, "The network sees chips at this size. Default: 128 if pretrained, else 64.", low=32
+        None, "The network sees chips at this size. Default: 128 from ImageNet, else 64.", low=32
     )
     train_epochs: int | None = option(
         None, "Passes over the training chips. Default: 30, or enough for 600 steps.", low=1
@@ -63,7 +63,6 @@ class LandUseOptions(TrainingOptions):
         "Weighs the self-supervised term that keeps unseen classes apart. "
         "Default: 0.5, or 0 if pretrained.",
         low=0,
-        formerly=0.0,
     )
     augmentation: str = option(
         "turns",
@@ -79,7 +78,6 @@ class LandUseOptions(TrainingOptions):
     gp_scale_random_features: bool = option(
         False,
         "Scale the GP's features to a norm near 1, as edward2 does by default.",
-        formerly=False,
     )
     gp_bias: float = option(0.0, "The GP's output bias.")
     gp_mean_field_factor: float | None = option(
@@ -119,3 +117,29 @@ class LandUseOptions(TrainingOptions):
 
     def _changed(self, name: str) -> bool:
         return bool(getattr(self, name) != getattr(LandUseOptions, name))
+
+
+@dataclasses.dataclass(frozen=True)
+class Rates(Options):
+    """What a recalibration may change."""
+
+    false_alarm_rate: float | None = option(
+        None,
+        "Share of known-class chips that is_ood may flag. Default: as before.",
+        low=1e-6,
+        high=0.5,
+    )
+    set_coverage: float | None = option(
+        None,
+        "Share of prediction sets that hold the true class. Default: as before.",
+        low=0.5,
+        high=1 - 1e-6,
+    )
+
+
+METHODS = {
+    "sngp": LandUseOptions(),
+    "deterministic": LandUseOptions(use_spec_norm=False, use_gp_layer=False),
+    "dropout": LandUseOptions(use_spec_norm=False, use_gp_layer=False, dropout_rate=0.1),
+    "ensemble": LandUseOptions(use_spec_norm=False, use_gp_layer=False, ensemble_size=4),
+}

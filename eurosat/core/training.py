@@ -1,5 +1,6 @@
 """Trains one classifier."""
 
+import dataclasses
 import functools
 import math
 from typing import Any
@@ -12,10 +13,11 @@ from baselines.rasters.pictures import as_rgb
 from baselines.training import loop, optimizers, schedules
 from baselines.training.devices import Devices
 from baselines.training.run_folder import Run
-from eurosat.core import pretrained, views
-from eurosat.core.chip_files import CHIP_SIZE
+from eurosat.chips import views
+from eurosat.chips.data import Dataset
+from eurosat.chips.files import CHIP_SIZE
+from eurosat.core import pretrained
 from eurosat.core.classifier import Backbone, Classifier
-from eurosat.core.data import Dataset
 from eurosat.core.options import LandUseOptions
 
 _DEFAULT_EPOCHS = 30
@@ -25,13 +27,18 @@ _REVIEW_CHIPS = 512
 _NORM_REFRESH_BATCHES = 40
 
 
-def backbone_for(options: LandUseOptions, data: Dataset, weights: pretrained.Weights) -> Backbone:
+def backbone_for(
+    options: LandUseOptions, data: Dataset, start: pretrained.Start | None
+) -> Backbone:
+    if isinstance(start, pretrained.OwnRun):
+        own = Backbone.from_arrays(start.weights.inputs)
+        return dataclasses.replace(own, input_size=options.input_size or own.input_size)
     pixels = data.training_pixels().astype(np.float64)
     stddev = pixels.std(axis=0)
     return Backbone(
-        pretrained.architecture(weights) if weights else options.architecture,
+        start.architecture if start else options.architecture,
         options.width,
-        options.input_size or (2 * CHIP_SIZE if weights else CHIP_SIZE),
+        options.input_size or (2 * CHIP_SIZE if start else CHIP_SIZE),
         pixels.mean(axis=0).astype(np.float32),
         np.where(stddev > 0, stddev, 1).astype(np.float32),
     )
@@ -70,7 +77,7 @@ def train(
     options: LandUseOptions,
     data: Dataset,
     backbone: Backbone,
-    weights: pretrained.Weights,
+    start: pretrained.Start | None,
     member: int,
     run: Run,
     devices: Devices,
@@ -80,8 +87,8 @@ def train(
     finished = Classifier(options, backbone, len(data.classes), seed)
     with devices.scope():
         model = Classifier(options, backbone, len(data.classes), seed, len(data.known("train")))
-        if weights:
-            pretrained.assign(weights, model.units, [band.name for band in data.bands])
+        if start:
+            start.assign(model, member, data.bands, data.classes)
         model.optimizer = optimizers.build(options, model.learnt)
     batches = Batches(options, data, seed)
     steps = batches.steps(options.train_epochs or _DEFAULT_EPOCHS)
@@ -107,7 +114,7 @@ def train(
             "train/chips": as_rgb(batches(step)["image"][:8], data.bands),
         }
 
-    rate = options.base_learning_rate * (options.pretrained_rate_factor if weights else 1)
+    rate = options.base_learning_rate * (options.pretrained_rate_factor if start else 1)
     stage = loop.Stage(
         f"member_{member}", steps, batches, rate, schedule, review, loop.evenly(steps, _REVIEWS)
     )

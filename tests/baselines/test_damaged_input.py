@@ -14,8 +14,8 @@ import pytest
 import rasterio
 from PIL import Image
 
-from biomass.core import simulator
-from eurosat.core import synthetic
+from biomass import simulator
+from eurosat.chips import synthetic
 from tests.helpers import UTM, command, write
 
 MEMORY_CAP = 2**30

@@ -18,7 +18,7 @@ from baselines.backend import tf
 from baselines.errors import UserError
 from baselines.training import devices, loop, optimizers, run_folder, schedules
 from baselines.training.options import TrainingOptions
-from biomass.core import simulator
+from biomass import simulator
 from tests import helpers
 from tests.conftest import TINY_LAND_USE
 from tests.helpers import metrics_of, read, run

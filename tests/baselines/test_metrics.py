@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as reference
 
 from baselines.backend import tfp
-from baselines.metrics import classification, ood, regression
+from baselines.metrics import classification, intervals, ood, regression
 from baselines.uncertainty import conformal
 
 
@@ -88,3 +88,15 @@ def test_conformal_threshold_keeps_the_rate_that_it_states(count, rate):
     exceeding = (count - value) / (count + 1)  # A new score is as likely in each of the gaps.
     assert exceeding <= stated + 1e-9 < exceeding + 1 / (count + 1) + 1e-8
     assert stated == rate or rate < 1 / (count + 1)
+
+
+def test_an_interval_for_a_clustered_mean_covers_where_a_naive_one_does_not():
+    rng, clusters = np.random.default_rng(0), np.repeat(np.arange(15), 30)
+    draws = rng.normal(size=(600, 15))[:, clusters] + rng.normal(size=(600, 450))
+    clustered, naive = (
+        np.mean([np.prod(intervals.mean(values, groups)) < 0 for values in draws])
+        for groups in (clusters, None)
+    )
+    assert clustered == pytest.approx(0.95, abs=0.025) and naive < 0.6
+    expected = scipy.stats.ttest_1samp(draws[0], 0).confidence_interval()
+    np.testing.assert_allclose(intervals.mean(draws[0]), expected)

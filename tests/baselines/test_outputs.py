@@ -1,18 +1,21 @@
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from baselines import formats, outputs, report
+from baselines import outputs
 from baselines.errors import UserError
+from baselines.exports import formats
 from baselines.rasters import tiling
 from baselines.rasters.grid import tiles
+from baselines.report import page as report
 from tests import helpers
 
 
 def test_an_output_is_complete_or_absent(tmp_path):
-    folder, names = tmp_path / "out", ["a", "b"]
+    folder, names = tmp_path / "out", dict.fromkeys("ab", Path.is_file)
     with pytest.raises(UserError), outputs.staged(folder, names, overwrite=False) as work:
         (work / "a").write_text("half")
         raise UserError("bad input")
@@ -36,9 +39,9 @@ def test_an_output_is_complete_or_absent(tmp_path):
 
 def test_two_writers_cannot_share_a_folder(tmp_path):
     with (
-        outputs.staged(tmp_path, ["a"], overwrite=False),
+        outputs.staged(tmp_path, {"a": Path.is_file}, overwrite=False),
         pytest.raises(UserError, match="Another process"),
-        outputs.staged(tmp_path, ["a"], overwrite=False),
+        outputs.staged(tmp_path, {"a": Path.is_file}, overwrite=False),
     ):
         pass
 
@@ -50,13 +53,14 @@ def test_tiles_resume_only_for_the_same_work(tmp_path):
         calls.append(window.col_off)
         return {"value": np.array(window.col_off)}
 
-    interrupted = tiling.run_tiles(job, windows, tmp_path, "first")
+    interrupted = tiling.run_tiles(job, windows, lambda: "first", tiling.Workplace(tmp_path))
     next(interrupted), next(interrupted)
     assert [
-        int(part["value"]) for _, part in tiling.run_tiles(job, windows, tmp_path, "first")
+        int(part["value"])
+        for _, part in tiling.run_tiles(job, windows, lambda: "first", tiling.Workplace(tmp_path))
     ] == [0, 1, 2, 3]
     assert calls == [0, 1, 2, 3]
-    list(tiling.run_tiles(job, windows, tmp_path, "second"))
+    list(tiling.run_tiles(job, windows, lambda: "second", tiling.Workplace(tmp_path)))
     assert len(calls) == 8
 
 
@@ -65,8 +69,9 @@ def test_users_text_stays_text(tmp_path):
         tmp_path / "t.csv", pd.DataFrame({"=name": ["=1+1", "plain"], "value": [-1, 2]})
     )
     assert (tmp_path / "t.csv").read_text().split() == ["'=name,value", "'=1+1,-1", "plain,2"]
-    figure, grid = report.panels(1, 1, 1, 1)
-    grid[0, 0].set_title(r"$\notmath$")
+    with report.styled():
+        figure, grid = report.panels(1, 1, 1, 1)
+        grid[0, 0].set_title(r"$\notmath$")
     name = "<script>"
     report.write(
         tmp_path / "r.html", name, name, [report.Section(name, name, [[name], [name]], figure)]

@@ -1,5 +1,4 @@
 import os
-import runpy
 from unittest import mock
 
 import numpy as np
@@ -66,5 +65,6 @@ def test_onednn_is_off_by_default_only_where_it_crawls(avx2, avx512, chosen, exp
         mock.patch.dict(backend.cpu_features, AVX2=avx2, AVX512F=avx512),
         mock.patch.dict(os.environ, {switch: chosen} if chosen else {}, clear=True),
     ):
-        runpy.run_path(backend.__file__)
-        assert os.environ.get(switch, "") == expected
+        with backend._start_up_settings():
+            assert os.environ.get(switch, "") == expected
+        assert os.environ.get(switch, "") == chosen

@@ -8,7 +8,7 @@ from baselines.training import optimizers, schedules
 from baselines.uncertainty import gaussian_process
 from baselines.uncertainty.distances import Mahalanobis, Neighbours
 from baselines.uncertainty.gaussian_process import Posterior, RandomFeatures
-from baselines.uncertainty.temperature import Scaling
+from baselines.uncertainty.temperature import Softening
 
 
 @pytest.mark.parametrize("scaled", [False, True])
@@ -46,13 +46,13 @@ def test_scaling_recovers_a_known_temperature():
     logits = rng.normal(size=(1, 8000, 4)) * 5
     chances = scipy.special.softmax(logits[0] / 2.5, axis=1)
     labels = (chances.cumsum(axis=1) < rng.random((8000, 1))).sum(axis=1)
-    fitted = Scaling.fit(logits, np.zeros((1, 8000)), labels)
+    fitted = Softening.fit(logits, np.zeros((1, 8000)), labels)
     assert (fitted.temperature, fitted.mean_field_factor) == (pytest.approx(2.5, rel=0.05), 0)
 
 
 def test_a_few_flawless_validation_chips_do_not_buy_certainty():
     logits, variance = np.eye(2)[None, [0, 1] * 4] * 3, np.zeros((1, 8))
-    fitted = Scaling.fit(logits, variance, np.array([0, 1] * 4))
+    fitted = Softening.fit(logits, variance, np.array([0, 1] * 4))
     assert np.max(fitted.probabilities(logits, variance)) == pytest.approx(0.95, abs=0.005)
 
 

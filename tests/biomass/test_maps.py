@@ -6,11 +6,10 @@ import rasterio
 import rasterio.warp
 from affine import Affine
 
-from baselines import export
 from baselines.metrics import regression
 from baselines.rasters.grid import cut
-from biomass.core import simulator
-from biomass.core.model import BiomassModel
+from biomass import simulator
+from biomass.inventory.exported import BiomassExport
 from tests import helpers
 from tests.helpers import read, refusal, run, write
 
@@ -31,7 +30,7 @@ print(json.dumps({key: value.tolist() for key, value in outputs.items()}))
 
 def draw(run_folder, image, count):
     window = rasterio.windows.Window(0, 0, *image.shape[1::-1])
-    return BiomassModel.open(run_folder).draw(functools.partial(cut, image), window, count)
+    return BiomassExport.open(run_folder).draw(functools.partial(cut, image), window, count)
 
 
 def predict(run_folder, source, output, **flags):
@@ -53,7 +52,7 @@ def test_the_sampler_recovers_the_simulators_quantiles(biomass_run):
 
 
 def test_the_signature_depends_only_on_imagery_seed_id_and_position(biomass_run, tmp_path):
-    model, image = BiomassModel.open(biomass_run), simulator.landscape(501, 64).image
+    model, image = BiomassExport.open(biomass_run), simulator.landscape(501, 64).image
     image[3, 5, 1] = np.nan
     whole = draw(biomass_run, image, 8)
     expected = np.moveaxis(whole.samples[..., np.argsort(whole.sample_ids)], -1, 0)
@@ -65,7 +64,7 @@ def test_the_signature_depends_only_on_imagery_seed_id_and_position(biomass_run,
     }
     np.savez(tmp_path / "request.npz", **request)
     served = helpers.without_this_project(PLAIN_TENSORFLOW, model.path, tmp_path / "request.npz")
-    samples, halo = np.array(served["samples"]), model.card["halo"]
+    samples, halo = np.array(served["samples"]), model.card.halo
     expected[:, 3, 5] = np.nan
     np.testing.assert_allclose(
         samples[0, :, :-halo, :-halo], expected[[7, 2, 1], : 41 - halo, : 37 - halo], atol=0.01
@@ -74,7 +73,7 @@ def test_the_signature_depends_only_on_imagery_seed_id_and_position(biomass_run,
         samples[1, :, halo:, halo:], expected[[4, 6, 0], 23 + halo :, 27 + halo :], atol=0.01
     )
     assert served["member"] == [[1, 2, 1], [1, 0, 0]] and np.isnan(served["novelty"][0][3][5])
-    reseeded = export.signature(model.path)(**request | {"seed": np.int32([1, 0])})["samples"]
+    reseeded = model.signature()(**request | {"seed": np.int32([1, 0])})["samples"]
     assert np.nanmean(np.abs(reseeded[0] - samples[0])) > 10
 
 
@@ -93,7 +92,8 @@ def test_tile_size_changes_nothing_and_the_rasters_agree(biomass_run, tmp_path):
             read(tmp_path / "128" / f"{name}.tif"), values, rtol=1e-3, atol=0.02
         )
         assert (np.isnan(values) == np.isnan(land.image[..., 0])).all()
-    np.testing.assert_allclose(maps["mean"][0], maps["samples"].mean(axis=0), atol=0.01)
+    usual = maps["novelty"][0] <= 1
+    np.testing.assert_allclose(maps["mean"][0, usual], maps["samples"][:, usual].mean(0), atol=0.01)
     np.testing.assert_allclose(maps["stddev"][0], maps["samples"].std(axis=0), atol=0.01)
     np.testing.assert_allclose(
         maps["stddev"], np.hypot(maps["aleatoric"], maps["epistemic"]), atol=0.01

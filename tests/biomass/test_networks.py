@@ -5,12 +5,13 @@ import scipy.stats
 from baselines import cli
 from baselines.backend import tf
 from baselines.metrics import regression
-from biomass.core import forecast, marginals, noise, unet
-from biomass.core.forecast import SCORES
+from biomass.calibration import forecast, marginals, noise
+from biomass.calibration.forecast import SCORES
+from biomass.calibration.noise import Noise
+from biomass.calibration.spatial_error import Blocks, missing_regional_share
 from biomass.core.member import Scaling
-from biomass.core.noise import Noise
 from biomass.core.options import CrpsOptions, CwganOptions, DeterministicOptions, MultiheadOptions
-from biomass.core.spatial_error import Blocks, missing_regional_share
+from biomass.methods import unet
 from biomass.methods.crps import FieldGenerator, fair_crps
 from biomass.methods.cwgan import Cwgan, PaperGenerator
 from tests.helpers import ROOT
@@ -66,10 +67,12 @@ def test_a_window_with_its_halo_gives_the_whole_scenes_answer(depth, normalizati
     )
     image = np.float32(np.random.default_rng(0).normal(size=(141, 139, 2)) * 50)
     image[60:64, 60:70] = np.nan
-    whole = model.forecast_window(image, tf.constant([0, 0])).quantiles
+    whole = model.forecast_window(image, tf.constant([0, 0]), None).quantiles
     halo = unet.halo(depth)
     window = image[47 - halo : 81 + halo, 50 - halo : 79 + halo]
-    part = model.forecast_window(window, tf.constant([47 - halo, 50 - halo])).cropped([halo] * 4)
+    part = model.forecast_window(window, tf.constant([47 - halo, 50 - halo]), None).cropped(
+        [halo] * 4
+    )
     np.testing.assert_allclose(part.quantiles, whole[47:81, 50:79], rtol=1e-5, atol=1e-5)
 
 

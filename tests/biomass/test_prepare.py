@@ -6,9 +6,12 @@ import scipy.spatial
 from affine import Affine
 
 from baselines.errors import UserError
-from biomass.core import data, simulator
-from biomass.core.options import CrpsOptions
-from biomass.core.points import Points, PointSettings
+from baselines.ground import folder as data
+from baselines.labels.points import Points
+from baselines.labels.settings import Labels
+from baselines.labels.tally import Tally
+from baselines.listing import Entry
+from biomass import simulator
 from tests.helpers import UTM, metrics_of, refusal, run, write
 
 LAND = simulator.landscape(0, 96)
@@ -60,7 +63,7 @@ def test_finer_labels_are_masked_then_averaged_and_split_with_buffers(imagery, t
             scipy.spatial.KDTree(parts[one][:, :2]).query(parts[other][:, :2], p=np.inf)[0].min()
             > 5
         )
-    dataset = data.load(CrpsOptions(data_dir=str(tmp_path / "data")))
+    dataset = data.load(tmp_path / "data")
     assert dataset.target.tonnes_per_hectare == 1 and len(dataset.bands) == 5
 
 
@@ -79,7 +82,7 @@ def test_many_sites_are_split_by_site(tmp_path):
         labels=tmp_path / "lidar",
         output_dir=tmp_path / "data",
     )
-    dataset = data.load(CrpsOptions(data_dir=str(tmp_path / "data")))
+    dataset = data.load(tmp_path / "data")
     assert [len(sites) for sites in (dataset.training, dataset.validation, dataset.testing)] == [
         3,
         1,
@@ -122,7 +125,7 @@ def test_fill_that_could_be_data_needs_a_choice(imagery, tmp_path):
 )
 def test_shots_are_filtered_and_merged_however_they_are_saved(text, tmp_path):
     (tmp_path / "shots.csv").write_text(text, newline="")
-    points = Points.read(tmp_path / "shots.csv", PointSettings("", "", "", 0.95, (), "biomass"))
+    points = Points.read([Entry.of(tmp_path / "shots.csv")], Labels(), Tally("rows"))
     assert (list(points.x), list(points.values)) == ([15.001, 15.005], [100.5, 20])
 
 
@@ -137,7 +140,7 @@ def test_shots_are_filtered_and_merged_however_they_are_saved(text, tmp_path):
 def test_an_ambiguous_table_is_refused(text, cause, tmp_path):
     (tmp_path / "shots.csv").write_text(text)
     with pytest.raises(UserError, match=cause):
-        Points.read(tmp_path / "shots.csv", PointSettings("", "", "", 0.95, (), "biomass"))
+        Points.read([Entry.of(tmp_path / "shots.csv")], Labels(), Tally("rows"))
 
 
 def test_sparse_plots_train_calibrate_and_evaluate(imagery, tmp_path):

@@ -10,10 +10,10 @@ import shapely
 from affine import Affine
 from rasterio.crs import CRS
 
+from baselines.labels.parcels import Parcels
 from baselines.rasters.grid import Grid, tiles
 from benchmarks import simulated_totals
-from biomass.core import simulator
-from biomass.core.parcels import Parcels
+from biomass import simulator
 from tests.biomass.test_maps import NAMES
 from tests.helpers import read, refusal, run, write
 

@@ -3,9 +3,11 @@ import shutil
 import numpy as np
 import pytest
 
-from biomass.core import data, regions, simulator
+from baselines.ground import regions
+from baselines.ground.patches import Patches
+from baselines.ground.sites import Site
+from biomass import simulator
 from biomass.core.options import CrpsOptions
-from biomass.core.patches import Patches
 from tests.helpers import metrics_of, read, refusal, run, write
 
 TINY = {"width": 8, "depth": 1, "patch_size": 16, "num_eval_samples": 40}
@@ -13,7 +15,7 @@ TINY = {"width": 8, "depth": 1, "patch_size": 16, "num_eval_samples": 40}
 
 def test_a_member_never_sees_the_labels_of_its_fold():
     label = np.arange(60 * 50, dtype=np.float32).reshape(60, 50)  # Each label names its pixel.
-    folds = regions.folds([data.Site("a", label[..., None], label)], 3)
+    folds = regions.folds([Site("a", label[..., None], label)], 3)
     assert sorted(np.concatenate([r.label.ravel() for fold in folds for r in fold])) == list(
         label.ravel()
     )

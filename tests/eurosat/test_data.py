@@ -9,14 +9,15 @@ import pytest
 from PIL import Image
 
 from baselines.errors import UserError
-from baselines.rasters.sensors import EUROSAT_BANDS
-from eurosat.core import data, splits, synthetic
+from eurosat.chips import splits, synthetic
+from eurosat.chips.files import EUROSAT_BANDS
+from eurosat.core import experiment
 from eurosat.core.options import LandUseOptions
 from tests.helpers import SHARED, needs_real_data, write
 
 
 def load(source, **flags):
-    return data.load(LandUseOptions(data_dir=str(source), **flags))
+    return experiment.load_data(LandUseOptions(data_dir=str(source), **flags))
 
 
 @pytest.fixture
@@ -142,7 +143,7 @@ def test_tensorflow_datasets_fetches_or_names_another_way(tmp_path, monkeypatch)
         monkeypatch.setattr(config, "download_url", f"{address}/gone.zip")
         with pytest.raises(UserError, match=r"zenodo.*--data_dir"):
             load("")
-        assert failures == ["/gone.zip"] * 2
+        assert failures == ["/gone.zip"]
         monkeypatch.setattr(config, "download_url", f"{address}/EuroSAT.zip")
         fetched = load("")
         server.shutdown()
@@ -152,7 +153,7 @@ def test_tensorflow_datasets_fetches_or_names_another_way(tmp_path, monkeypatch)
 
 @needs_real_data
 def test_reflectance_converts_to_eurosats_jpegs():
-    from eurosat.core import inputs
+    from eurosat.chips import inputs
 
     dataset = load(SHARED / "eurosat/allbands", bands=("B04", "B03", "B02"))
     with zipfile.ZipFile(SHARED / "eurosat/EuroSAT.zip") as archive:
@@ -160,3 +161,11 @@ def test_reflectance_converts_to_eurosats_jpegs():
             np.array(Image.open(archive.open(f"2750/{name[:-4]}.jpg"))) for name in dataset.names
         ]
     assert np.abs(inputs.as_picture(dataset.images) - jpegs).mean() < 2
+
+
+def test_a_stray_folder_beside_the_parts_is_skipped_and_named(few, tmp_path):
+    for part in ("train", "val", "test", "previews"):
+        shutil.copytree(few, tmp_path / "split" / part)
+    dataset = load(tmp_path / "split")
+    assert dataset.classes == sorted(synthetic.CLASSES) and len(dataset.known("val")) == 25
+    assert "Skipped 25 (previews/" in dataset.notes[0]

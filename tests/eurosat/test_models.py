@@ -6,13 +6,13 @@ import safetensors.numpy
 import scipy.signal
 import scipy.sparse.linalg
 
-from baselines import cli, export
+from baselines import cli
 from baselines.backend import tf
+from baselines.rasters.bands import Band
 from baselines.training import devices, run_folder
-from eurosat.core import data, pretrained, serving, training
+from eurosat.core import experiment, pretrained, training
 from eurosat.core.classifier import Backbone, Classifier
 from eurosat.core.layers import FoldedLayers
-from eurosat.core.member import Member
 from eurosat.core.options import LandUseOptions
 from tests.helpers import ROOT
 
@@ -47,13 +47,12 @@ def test_the_export_matches_the_trained_model_and_keeps_the_bound(chips, tmp_pat
         train_epochs=3,
         spec_norm_bound=0.9,
     )
-    dataset = data.load(options)
-    spine = training.backbone_for(options, dataset, {})
-    with run_folder.open_run("sngp", options, "") as run:
-        model, _ = training.train(options, dataset, spine, {}, 0, run, devices.set_up(options))
-        serving.save(run.saved_model, [Member(model, spine, dataset)], dataset, options, {})
+    outcome, dataset = experiment.run("sngp", options), experiment.load_data(options)
+    spine = training.backbone_for(options, dataset, None)
+    with run_folder.open_run("sngp", options, dataset.fingerprint()) as run:  # From its checkpoint.
+        model, _ = training.train(options, dataset, spine, None, 0, run, devices.set_up(options))
     images = np.float32(dataset.images[::10])
-    served = export.signature(run.saved_model, "scores")(image=images)
+    served = outcome.model.signature("scores")(image=images)
     trained = tf.nn.softmax(model.network([images, np.zeros(len(images), np.int32)]))
     np.testing.assert_allclose(served["raw_probabilities"], trained, atol=2e-4)
     norms = [
@@ -96,8 +95,8 @@ def test_pretrained_weights_load_with_pytorchs_layout_and_extra_bands(tmp_path):
             weights[f"{norm}.{part}"] = np.full(shape[0], value, np.float32)
     safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
     loaded = pretrained.read(str(tmp_path))
-    model = Classifier(options, backbone(pretrained.architecture(loaded), bands=4), 2, 0)
-    pretrained.assign(loaded, model.units, ["B02", "B03", "B04", "B08"])
+    model = Classifier(options, backbone(loaded.architecture, bands=4), 2, 0)
+    loaded.assign(model, 0, [Band(name) for name in ("B02", "B03", "B04", "B08")], [])
     image = np.float32(rng.normal(size=(1, 64, 64, 4)))
     stem = FoldedLayers([model.units[0].folded()], 0, 0).conv(
         image, 64, 7, 2, relu=False, name="conv1"

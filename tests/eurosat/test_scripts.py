@@ -8,8 +8,8 @@ import rasterio
 from affine import Affine
 from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
 
-from eurosat.core import synthetic
-from eurosat.core.model import LandUseModel
+from eurosat.chips import synthetic
+from eurosat.maps.exported import LandUseExport
 from tests import helpers
 from tests.conftest import TINY_LAND_USE
 from tests.helpers import local_cluster, metrics_of, read, refusal, run, write
@@ -58,17 +58,17 @@ def test_the_export_serves_in_plain_tensorflow(land_use_run):
 
 
 def test_a_chips_result_does_not_depend_on_its_batch(land_use_run):
-    model, rng = LandUseModel.open(land_use_run), np.random.default_rng(5)
+    model, rng = LandUseExport.open(land_use_run), np.random.default_rng(5)
     images = [synthetic.chip(name, rng) for name in synthetic.CLASSES * 14]
-    together = model.predict(images)
+    together = model.outputs(images)
     for index in (0, 3, 69):
-        for key, alone in model.predict(images[index : index + 1]).items():
+        for key, alone in model.outputs(images[index : index + 1]).items():
             np.testing.assert_allclose(alone[0], together[key][index], atol=5e-4)
 
 
 def test_blank_and_saturated_chips_are_flagged(land_use_run):
     chips = [np.full((64, 64, 3), colour) for colour in (255, 0, (255, 0, 255))]
-    assert LandUseModel.open(land_use_run).predict(chips)["is_ood"].all()
+    assert LandUseExport.open(land_use_run).outputs(chips)["is_ood"].all()
 
 
 def test_a_folder_with_something_else_is_refused(land_use_run, chips, tmp_path):
@@ -219,5 +219,5 @@ outputs = [runner(image=image[None]) for image in np.load(sys.argv[2])]
 print(json.dumps({key: [each[key][0].tolist() for each in outputs] for key in outputs[0]}))
 """
     lite = helpers.without_this_project(code, tmp_path / "model.tflite", tmp_path / "images.npy")
-    for key, expected in LandUseModel.open(land_use_run).predict(images).items():
+    for key, expected in LandUseExport.open(land_use_run).outputs(images).items():
         np.testing.assert_allclose(lite[key], expected, atol=2e-3)

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from baselines.formats import FORMAT_VERSION
-from biomass.core import simulator
-from eurosat.core import synthetic
+from baselines.exports.formats import FORMAT_VERSION
+from biomass import simulator
+from eurosat.chips import synthetic
 from tests.helpers import run
 
 

@@ -1,0 +1,1 @@
+"""The SavedModel, which is the boundary between training and everything after it."""

@@ -1,0 +1,1 @@
+"""Labelled sites: preparing them, splitting them in space, storing them, and their patches."""

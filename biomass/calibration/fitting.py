@@ -1,0 +1,161 @@
+"""Fits, on held-out ground, the pixels' distributions and an error that is correlated in space."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from baselines.backend import tf
+from baselines.ground import regions
+from baselines.ground.regions import Region
+from baselines.rasters.grid import cut, grown
+from biomass.calibration import forecast, marginals, noise, spatial_error
+from biomass.calibration.card import Calibration
+from biomass.calibration.forecast import MEDIAN, SCORES
+from biomass.calibration.held_out import HeldOut
+from biomass.calibration.noise import Noise
+from biomass.calibration.raw import RawModel
+from biomass.calibration.spatial_error import Blocks
+
+_PIECE, _SMALL_PIECE = 512, 64
+_MOST_PIXELS = 1_500_000
+_MOST_MARGINAL_PIXELS = 100_000
+_SAMPLES, _FEWEST_SAMPLES_A_MEMBER = 32, 8
+# A member further than this many standard deviations from the others counts as only that far.
+_MOST_DISSENT = 2.0
+_LEAST_VARIANCE_KEPT = 0.6  # When members' disagreement is taken out of their own spread.
+
+
+class Calibrator:
+    """Fits calibrations of one raw export. Its graphs are traced once for all of them."""
+
+    def __init__(self, raw: RawModel) -> None:
+        self._raw, self._margin = raw, raw.card.halo
+        specs = [
+            tf.TensorSpec((None, None, len(raw.card.bands))),
+            tf.TensorSpec((3,), tf.int32),
+            tf.TensorSpec((), tf.int32),
+            tf.TensorSpec(SCORES.shape),
+        ]
+        self._quantiles = tf.function(self._quantiles_at, input_signature=specs)
+        self._samples = tf.function(
+            self._sample_each_way, input_signature=[*specs, tf.TensorSpec((None,))]
+        )
+
+    def _forecast(
+        self, image: Any, place: Any, member: Any, scores: Any, count: Any
+    ) -> tuple[Any, Noise]:
+        """`place` holds a seed, and the row and column of the window inside the image's halo."""
+        height, width = tf.unstack(tf.shape(image)[:2] - 2 * self._margin)
+        source = Noise(place[0], tf.range(count), place[1], place[2], height, width)
+        result = self._raw.forecast(
+            image, place[1:] - self._margin, self._margin, member, source.keys
+        )
+        return dataclasses.replace(
+            result, quantiles=marginals.warp(result.quantiles, scores)
+        ), source
+
+    def _quantiles_at(self, image: Any, place: Any, member: Any, scores: Any) -> Any:
+        return self._forecast(image, place, member, scores, 1)[0].quantiles
+
+    def _sample_each_way(
+        self, image: Any, place: Any, member: Any, scores: Any, constant: Any
+    ) -> Any:
+        """`[H, W, 1 + FIELDS, S]`: as the method samples, then from each noise field alone."""
+        result, source = self._forecast(image, place, member, scores, tf.size(constant))
+        own = result.sample(source)
+        fields = [*map(source.field, range(len(noise.SCALES))), constant]
+        alone = [
+            forecast.at_scores(result.quantiles, tf.broadcast_to(f, tf.shape(own))) for f in fields
+        ]
+        return tf.nn.relu(tf.stack([own, *alone], axis=2))
+
+    def _over(
+        self, held_out: Sequence[HeldOut], action: Any, *arguments: Any
+    ) -> Iterator[tuple[Region, list[np.ndarray]]]:
+        """Each held-out piece, with `action`'s result for each member that has not seen it."""
+        seed = 0
+        for fold in held_out:
+            for piece in regions.some_pieces(fold.regions, _PIECE, _MOST_PIXELS // len(held_out)):
+                image, outputs = cut(piece.site.image, grown(piece.window, self._margin)), []
+                for member in fold.members:
+                    place = [seed, piece.window.row_off, piece.window.col_off]
+                    outputs.append(action(image, place, member, *arguments).numpy())
+                    seed += 1
+                yield piece, outputs
+
+    def _pixels(self, held_out: Sequence[HeldOut]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Raw quantiles `[members, N, 13]`, with each pixel's label and region."""
+        labels = sum(region.count() for fold in held_out for region in fold.regions)
+        thinning = min(labels, _MOST_PIXELS) // _MOST_MARGINAL_PIXELS + 1
+        quantiles, truths, owners = [], [], []
+        numbers: dict[object, int] = {}
+        for piece, outputs in self._over(held_out, self._quantiles, SCORES):
+            chosen = tuple(np.argwhere(np.isfinite(piece.label))[::thinning].T)
+            quantiles.append(np.stack([output[chosen] for output in outputs]))
+            truths.append(piece.label[chosen] / np.float32(self._raw.card.target_scale))
+            owner = piece if held_out[0].local else piece.site
+            owners.append(np.full(len(truths[-1]), numbers.setdefault(owner, len(numbers))))
+        return np.concatenate(quantiles, 1), np.concatenate(truths), np.concatenate(owners)
+
+    def _allow_for_mixing(self, held_out: Sequence[HeldOut], scores: np.ndarray) -> np.ndarray:
+        """Narrows `scores` that were fitted to single members, for use in their mixture.
+
+        A member's held-out error includes its own distance from the consensus. The ensemble's
+        error does not, and yet mixing adds that variance to the forecast. So it comes off twice.
+        """
+        ground = [region for fold in held_out for region in fold.regions]
+        pieces = regions.some_pieces(ground, _SMALL_PIECE, _MOST_MARGINAL_PIXELS)
+        everyone = HeldOut(pieces, list(range(self._raw.card.members)))
+        distances = [np.zeros(1)]
+        for piece, outputs in self._over([everyone], self._quantiles, scores):
+            quantiles = np.stack(outputs)[:, np.isfinite(piece.label)]
+            consensus = quantiles[..., MEDIAN].mean(axis=0)
+            dissent = marginals.scores_of(quantiles, consensus)[:, consensus > 0]
+            distances.append(dissent.clip(-_MOST_DISSENT, _MOST_DISSENT).ravel())
+        between = np.mean(np.concatenate(distances) ** 2)
+        return marginals.stretched(scores, np.sqrt(max(1 - 2 * between, _LEAST_VARIANCE_KEPT)))
+
+    def _blocks(
+        self, held_out: Sequence[HeldOut], scores: np.ndarray
+    ) -> list[tuple[Region, list[Blocks]]]:
+        count = max(_FEWEST_SAMPLES_A_MEMBER, _SAMPLES // len(held_out[0].members))
+        # The constant field has one number a sample, so even spacing removes its sampling noise.
+        even = scipy.special.ndtri((np.arange(count) + 0.5) / count)
+        scale = np.float32(self._raw.card.target_scale)
+        return [
+            (piece, spatial_error.measure(np.concatenate(outputs, axis=-1), piece.label / scale))
+            for piece, outputs in self._over(
+                held_out, self._samples, scores, np.float32(even / even.std())
+            )
+        ]
+
+    def fit(self, held_out: Sequence[HeldOut]) -> Calibration:
+        """The last of `held_out` is the validation sites, unless it is local."""
+        pixels = self._pixels(held_out)
+        scores = marginals.fit(*pixels)
+        if len(held_out) > 1:
+            scores = self._allow_for_mixing(held_out, scores)
+        measured = self._blocks(held_out, scores)
+        by_size = [
+            Blocks.joined(same) for same in zip(*(blocks for _, blocks in measured), strict=True)
+        ]
+        shares = spatial_error.fit_shares(by_size)
+        missing = 0.0
+        if not held_out[-1].local:
+            new_sites = {region.site for region in held_out[-1].regions}
+            there = [
+                (blocks[-1], piece.count()) for piece, blocks in measured if piece.site in new_sites
+            ]
+            wholes, counts = zip(*there, strict=True)
+            missing = spatial_error.missing_regional_share(shares, wholes, counts, len(new_sites))
+        # The missing variance comes on top of the pixels' own, so the shares are scaled back to 1.
+        shares[-1] += missing
+        widened = marginals.stretched(scores, np.sqrt(1 + missing))
+        return Calibration(
+            marginals.keep_the_mean(widened, *pixels).tolist(),
+            (shares[1:] / (1 + missing)).tolist(),
+            spatial_error.checked_side(by_size),
+        )

@@ -1,0 +1,1 @@
+"""Applying an export to imagery: maps, and totals by parcel."""

@@ -1,0 +1,1 @@
+"""Scoring an export on labels, and its report."""

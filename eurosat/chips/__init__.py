@@ -1,0 +1,1 @@
+"""Chips: their files, data sets, splits, and classifying a folder of them."""

@@ -1,0 +1,1 @@
+"""Applying an export: the loaded model, and maps of scenes."""

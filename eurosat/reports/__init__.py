@@ -1,0 +1,1 @@
+"""Scoring an export on labelled chips, and its report."""
