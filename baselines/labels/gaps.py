@@ -10,6 +10,7 @@ from baselines.rasters import fills
 
 # Height models dip under 0 by up to this much, or this share of their range. Such values become 0.
 _MOST_DIP, _MOST_DIP_SHARE = 1.0, 0.02
+_HEAP = 20  # Times as many labels as the next value has.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,9 +52,11 @@ class Nodata:
         piled = fills.piles(values[None])
         ordinary = values[(values >= 0) & (values < highest) & ~np.isin(values, piled)]
         high = [value for value in piled if value > ordinary.min(initial=np.inf)]
-        # Among a few dozen plots, one is enough of a pile.
-        if fills.is_code(highest) and ordinary.size and highest > 1.5 * ordinary.max():
-            high = sorted({*high, float(highest)})
+        if fills.is_code(highest) and ordinary.size:
+            # Among a few dozen plots, one is pile enough. An 8-bit raster has no room for a gap.
+            apart = highest > fills.CODE_RATIO * ordinary.max()
+            heaped = np.sum(values == highest) > _HEAP * np.sum(values == ordinary.max())
+            high = sorted({*high, float(highest)}) if apart or heaped else high
         if high and not self.high_values_are_real:
             codes = [f"{value:.10g}" for value in high]
             raise UserError(

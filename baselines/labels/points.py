@@ -28,6 +28,7 @@ _OF_A_TREE = re.compile(
     r"(tree|stem)(_?(no|nr|num|number))?|(dbh|dia|diameter)(_cm|_mm|_in)?|species"
 )
 _PLOT_ID = re.compile(r"plot(_?(id|no|nr|num|number|name|code))?")
+_CENSUS = re.compile(r"year|date|census")
 _FEWEST_TREES_IN_A_PLOT = 5  # Inventories have up to four subplots.
 _PLOT_METRES = 30.0
 _METRES_IN_A_DEGREE = 111_000.0
@@ -56,6 +57,7 @@ def _value_column(table: Table, settings: Labels) -> str:
         for column in table.columns
         if column.startswith(tuple(f"{each}_" for each in wanted))
         and targets.unit_in(column)
+        and column != "agbd_t"  # GEDI's transformed value, not tonnes.
         and not _NOT_AN_ESTIMATE.search(column)
     }
     if len(found) != 1:
@@ -80,16 +82,19 @@ def crs_of(table: Table, given: str) -> pyproj.CRS:
 def _refuse_trees(table: Table, column: str, places: np.ndarray, values: np.ndarray) -> None:
     """`places` are in metres. Averaging trees' masses would pass for a density."""
 
+    def named(pattern: re.Pattern[str]) -> list[np.ndarray]:
+        return [cells.to_numpy() for name, cells in table.cells.items() if pattern.fullmatch(name)]
+
     def crowded(*keys: Any) -> bool:
-        counts = pd.Series(values).groupby(list(keys)).nunique()
+        counts = pd.Series(values).groupby([*keys, *named(_CENSUS)], dropna=False).nunique()
         return bool(len(counts) and counts.median() >= _FEWEST_TREES_IN_A_PLOT)
 
+    of_trees = bool(named(_OF_A_TREE)) and (
+        crowded(*np.floor(places / _PLOT_METRES)) or any(map(crowded, named(_PLOT_ID)))
+    )
     unit = targets.unit_in(column)
-    plots = [table.cells[name].to_numpy() for name in table.columns if _PLOT_ID.fullmatch(name)]
-    several = crowded(*np.floor(places / _PLOT_METRES)) or any(map(crowded, plots))
-    of_trees = any(map(_OF_A_TREE.fullmatch, table.columns)) and several
-    by_mass = unit is not None and unit.kind == "mass" and not column.endswith("_t")
-    if any(map(_TREE_ID.fullmatch, table.columns)) or of_trees or by_mass or crowded(*places):
+    by_mass = unit is not None and unit.kind == "mass"
+    if named(_TREE_ID) or of_trees or by_mass or crowded(*places):
         raise UserError(
             f"The rows of {table.path} look like single trees or masses, not plots' densities. Sum "
             f"{column} for each plot, divide by the plot's area, and give one row a plot."

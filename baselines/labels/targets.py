@@ -8,17 +8,17 @@ from baselines.errors import UserError
 
 # Each unit in tonnes a hectare, metres or tonnes. Letter case is ignored, so mg is a megagram.
 _TONNES = {
-    **dict.fromkeys(("t", "mg", "tonne", "tonnes", "ton", "tons", "tdm"), 1.0),
+    **dict.fromkeys(("t", "mg", "tonne", "tonnes", "ton", "tons"), 1.0),
     "kg": 1e-3,
     "g": 1e-6,
 }
 _HECTARES = {"ha": 1.0, "hectare": 1.0, "m2": 1e-4, "sqm": 1e-4, "km2": 100.0}
 _METRES = {
     **dict.fromkeys(("m", "metre", "metres", "meter", "meters"), 1.0),
-    **{"dm": 0.1, "cm": 0.01, "ft": 0.3048, "feet": 0.3048},
+    **{"cm": 0.01, "ft": 0.3048, "feet": 0.3048},
 }
 _DENSITY = re.compile(
-    rf"(?<![a-z])(?P<mass>{'|'.join(_TONNES)})_?(?:c|co2e?)?_?(?:per_)?(?P<area>{'|'.join(_HECTARES)})(?:_?1)?$"
+    rf"(?<![a-z])(?P<mass>{'|'.join(_TONNES)})_?(?:c|co2e?|dm)?_?(?:per_)?(?P<area>{'|'.join(_HECTARES)})(?:_?1)?$"
 )
 _ACRES = re.compile(r"(?<![a-z])(tons?|t|lbs?)_?(per_)?ac(re)?(_?1)?$")
 _CARBON = re.compile(

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+CODE_RATIO = 1.5  # A reserved number lies apart if it is this many times the rest.
 _CANDIDATES_AT_EACH_END = 4  # Products stack up a few codes, such as 101, 102 and 103.
 _LEAST_PILE = 3
 _LEAST_PILE_SHARE = 0.001
@@ -24,7 +25,7 @@ def is_code(value: float) -> bool:
 
 def _lies_apart(value: float, others: np.ndarray, gap: float) -> bool:
     low, high = np.quantile(others, (_STRAY_SHARE, 1 - _STRAY_SHARE))
-    if value < 0 <= low or (is_code(value) and value > 1.5 * high):
+    if value < 0 <= low or (is_code(value) and value > CODE_RATIO * high):
         return True
     continuous = len(np.unique(others)) >= _FEWEST_LEVELS
     reach = gap * (high - low)

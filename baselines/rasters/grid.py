@@ -142,6 +142,12 @@ class Grid:
         """Whether the two overlap. Without a CRS on both, they are taken to."""
         return not (self.crs and other.crs) or self.footprint(other) is not None
 
+    def is_centred_on(self, other: "Grid") -> bool:
+        """Whether our centre lies in `other`. Without a CRS on both, it is taken to."""
+        if not (self.crs and other.crs):
+            return True
+        return bool(other.holds(*other.pixels_of(*self.centre, self.crs)))
+
     def footprint(self, other: "Grid") -> Window | None:
         """The window of ours that covers `other`, or None if they do not meet."""
         bounds = self.bounds_of(other)

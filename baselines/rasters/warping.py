@@ -12,8 +12,7 @@ from baselines.rasters import files
 from baselines.rasters.acquisition import Mask
 from baselines.rasters.files import Layer
 from baselines.rasters.grid import Grid, grown, overlap, tiles
-from baselines.rasters.products import sentinel2
-from baselines.rasters.products.common import canonical
+from baselines.rasters.products.common import is_optical
 
 _MAX_SOURCE_PIXELS = 2048**2
 Flagged = Callable[[Grid], np.ndarray]
@@ -58,11 +57,6 @@ def flagged(masks: Sequence[Mask], grid: Grid) -> np.ndarray:
     return np.asarray(np.any([_flagged_by(mask, grid) for mask in masks], axis=0))
 
 
-def _is_reflectance(layer: Layer) -> bool:
-    numbered = canonical(layer.name.upper().removeprefix("SR_")) in sentinel2.BANDS
-    return numbered and layer.data_type != "uint8"
-
-
 def _require_crs(layer: Layer, grid: Grid) -> None:
     if layer.grid.crs is None or grid.crs is None:
         raise UserError(
@@ -79,7 +73,7 @@ def _read_native(layers: Sequence[Layer], window: Window, flagged: Flagged | Non
     if all(span.stop > span.start for span in inside):
         window = Window.from_slices(*inside)
         values = files.read_window(layers, window)
-        if len(layers) >= 3 and all(map(_is_reflectance, layers)):
+        if len(layers) >= 3 and all(is_optical(x) and x.data_type != "uint8" for x in layers):
             values[:, ~values.any(axis=0)] = np.nan  # Nothing on Earth is black in every band.
         if flagged:
             values[:, flagged(grid.crop(window))] = np.nan

@@ -37,7 +37,8 @@ def describe(
     if not found:
         kinds = {what for each in acquisitions for _, what in each.by_products} or {"a mask"}
         raise UserError(
-            f"Every raster of the input is {' or '.join(sorted(kinds))}. Add the product's bands."
+            f"Every raster of the input is {' or '.join(sorted(kinds))}. Add the product's bands, "
+            "or name the very file to use."
         )
     paths = {layer.path for each in acquisitions for layer in each.layers}
     stems = collections.Counter(path.stem for path in paths)
@@ -48,7 +49,9 @@ def describe(
         view = _leader(views)
         layer, path = view.layer, view.layer.path
         own_name = len(views) == 1 and stems[path.stem] == 1 and path.stem not in site_names
-        label = path.stem if own_name else path.parent.name
+        shared = set.intersection(*(set(each.acquisition.variant) for each in views))
+        several = "_".join(sorted(shared)) if len(views) > 1 else ""
+        label = path.stem if own_name else several or path.parent.name
         if view.acquisition.vouched and layer.sensor:
             source = layer.sensor
         else:
@@ -80,6 +83,11 @@ def describe(
     return bands, _renamed(found, bands)
 
 
+def _is_called(view: View, label: str) -> bool:
+    """Whether its file's name has the words that the dates or tiles of a source once shared."""
+    return set(label.lower().split("_")) <= set(view.acquisition.variant)
+
+
 def _fit(view: View, band: Band) -> int:
     """How surely a named view shows a model's band: 0 for not at all, up to 3."""
     layer, path, wanted = view.layer, view.layer.path, canonical(band.name)
@@ -91,7 +99,8 @@ def _fit(view: View, band: Band) -> int:
     qualified = {canonical(f"{label}_{canonical(layer.name)}") for label in labels}
     if layer.siblings == 1 and canonical(path.stem) != canonical(layer.name):
         qualified.add(canonical(path.stem))
-    if wanted in qualified:
+    prefix = wanted.removesuffix(f"_{canonical(layer.name)}")
+    if wanted in qualified or (layer.name and prefix != wanted and _is_called(view, prefix)):
         return 3
     if both_known and layer.sensor == band.sensor:
         return 2
@@ -133,6 +142,8 @@ def _source_for(stack: Sequence[View], sources: dict[str, list[Band]]) -> list[B
     for label in (path.stem.lower(), path.parent.name.lower()):
         if label in sources:
             return fitting.get(label, [])
+    called = {source: bands for source, bands in fitting.items() if _is_called(stack[0], source)}
+    fitting = called or fitting
     return next(iter(fitting.values())) if len(fitting) == 1 else []
 
 

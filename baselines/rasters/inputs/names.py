@@ -7,7 +7,7 @@ from pathlib import Path
 from baselines.rasters.files import Layer
 from baselines.rasters.inputs import dates
 from baselines.rasters.products import PRODUCTS
-from baselines.rasters.products.common import POLARISATIONS, Product, canonical, word
+from baselines.rasters.products.common import POLARISATIONS, RGB_BANDS, Product, canonical, word
 
 MASKS = {name: flags for product in PRODUCTS for name, flags in product.masks.items()}
 _BY_PRODUCTS = {
@@ -67,13 +67,15 @@ def product_of(layer: Layer) -> tuple[Product, re.Match[str], int] | None:
 
 def named(layers: list[Layer]) -> list[Layer]:
     """One file's bands, with the names that its own name implies where its header has none."""
-    if any(canonical(layer.name) not in _PLACEHOLDERS for layer in layers):
-        return layers
-    product = product_of(layers[0])
+    own = {canonical(layer.name) for layer in layers} - set(_PLACEHOLDERS)
+    # GDAL calls any three 8-bit bands red, green and blue, those of a mask too.
+    product = product_of(layers[0]) if not own or own == set(RGB_BANDS) else None
     names = product[0].band_names(layers) if product else ()
     if len(names) == len(layers):
         pairs = zip(layers, names, strict=True)
         return [layer.but(name=name, name_is_guess=len(layers) > 1) for layer, name in pairs]
+    if own:
+        return layers
     if len(layers) == 1:
         return [layers[0].but(name=band_in(layers[0].path.stem))]
     return [layer.but(name="") for layer in layers]

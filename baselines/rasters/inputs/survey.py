@@ -15,9 +15,10 @@ from baselines.listing import Entry
 from baselines.rasters import files, fills, writing
 from baselines.rasters.acquisition import Acquisition
 from baselines.rasters.files import Layer
+from baselines.rasters.grid import Grid
 from baselines.rasters.inputs import dates, names
 from baselines.rasters.products import PRODUCTS, sentinel2_offset
-from baselines.rasters.products.common import canonical
+from baselines.rasters.products.common import canonical, is_optical
 
 LABEL_FOLDERS = ("lidar", "labels")
 NOT_A_RASTER = "not a raster"
@@ -122,22 +123,34 @@ def rename(stacks: Sequence[Sequence[Layer]], given: Sequence[str]) -> list[list
     ]
 
 
+def _same_ground(one: Grid, other: Grid) -> bool:
+    return one.is_centred_on(other) and other.is_centred_on(one)
+
+
 def _grouped(stacks: Sequence[Sequence[Layer]], named_by_user: bool) -> list[Acquisition]:
-    groups: dict[tuple[object, ...], Acquisition] = {}
+    groups: dict[object, list[Acquisition]] = collections.defaultdict(list)
     for stack in stacks:
+        first = stack[0]
         folder, identity, variant, produced = names.belonging(stack)
+        # A file of unnamed bands may be anything, so it joins no other.
+        alone = first.path if not first.name and not names.by_product(first) else None
         for time, layers in _by_time(stack).items():
-            date = dates.read(
-                [time or identity * produced or stack[0].path.stem, *stack[0].entry.names[1:]]
-            )
+            own_name = time or (identity if produced else first.path.stem)
+            date = dates.read([own_name, *first.entry.names[1:]])
             vouched = produced or named_by_user or bool(time)
-            fresh = Acquisition(identity, (), date=date, vouched=vouched, variant=variant)
-            # A file of unnamed bands may be anything, so it joins no other.
-            alone = stack[0].path if not stack[0].name and not names.by_product(stack[0]) else None
-            key = (folder, identity.upper(), variant, time, alone)
-            group = groups.get(key, fresh)
-            groups[key] = group.with_layers([*group.layers, *layers])
-    return list(groups.values())
+            # One product may come cut into tiles, and each of those is an acquisition.
+            tiles = groups[folder, identity.upper(), variant, time, alone]
+            for index, tile in enumerate(tiles):
+                if _same_ground(tile.footprint, first.grid):
+                    tiles[index] = tile.with_layers([*tile.layers, *layers])
+                    break
+            else:
+                tiles.append(
+                    Acquisition(
+                        identity, tuple(layers), date=date, vouched=vouched, variant=variant
+                    )
+                )
+    return [tile for tiles in groups.values() for tile in tiles]
 
 
 def _by_time(stack: Sequence[Layer]) -> dict[str, list[Layer]]:
@@ -148,9 +161,13 @@ def _by_time(stack: Sequence[Layer]) -> dict[str, list[Layer]]:
 
 
 def _coarser_copies(layers: Sequence[Layer]) -> list[Layer]:
-    """A Level-2A product repeats its bands and its mask at several resolutions."""
+    """Sentinel-2 repeats its bands at several resolutions, and Planet as radiance."""
+
+    def preference(layer: Layer) -> tuple[float, bool]:
+        return abs(layer.grid.transform.determinant), "_SR" not in layer.path.stem
+
     finest: dict[str, Layer] = {}
-    for layer in sorted(layers, key=lambda layer: abs(layer.grid.transform.determinant)):
+    for layer in sorted(layers, key=preference):
         finest.setdefault(canonical(layer.name), layer)
     return [
         layer for layer in layers if layer.name and layer.path != finest[canonical(layer.name)].path
@@ -187,8 +204,10 @@ def _with_stray_masks(acquisitions: list[Acquisition]) -> list[Acquisition]:
             for place, other in enumerate(result)
             if other.layers
             and not other.date.differs_from(stray.date)
-            and other.footprint.meets(stray.footprint)
+            and other.footprint.is_centred_on(stray.footprint)
         ]
+        optical = [place for place in near if any(map(is_optical, result[place].layers))]
+        near = optical or near
         owners = [place for place in near if result[place].id == stray.id and stray.id]
         if not owners and len({result[place].date for place in near}) > 1:
             raise UserError(
@@ -224,6 +243,15 @@ def _with_fills(acquisition: Acquisition) -> Acquisition:
 
 
 def _described(acquisition: Acquisition) -> Acquisition:
+    # Every producer of a file for each optical band fills with 0.
+    acquisition = acquisition.with_layers(
+        [
+            layer.but(nodata=(0,))
+            if layer.siblings == 1 and layer.data_type == "uint16" and is_optical(layer)
+            else layer
+            for layer in acquisition.layers
+        ]
+    )
     for product in PRODUCTS:
         acquisition = product.describe(acquisition)
     layers = [layer.but(decibels=layer.unit.lower() == "db") for layer in acquisition.layers]

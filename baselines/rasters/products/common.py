@@ -43,6 +43,11 @@ def canonical(name: str) -> str:
     return dict(zip(("RED", "GREEN", "BLUE"), RGB_BANDS, strict=True)).get(upper, upper)
 
 
+def is_optical(layer: Layer) -> bool:
+    """Whether it is named as a band of reflectance."""
+    return bool(re.fullmatch(r"(SR_)?B(\d\d?|8A)", canonical(layer.name)))
+
+
 def word(pattern: str) -> re.Pattern[str]:
     """Finds `pattern` where it is a whole part of a file's name."""
     return re.compile(rf"(?<![a-z0-9])(?:{pattern})(?![a-z0-9])", re.I)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from baselines.rasters import files
 from baselines.rasters.acquisition import Acquisition, Flags
 from baselines.rasters.files import Layer
-from baselines.rasters.products import common
+from baselines.rasters.products import common, sentinel2
 from baselines.rasters.products.common import REFLECTANCE, Product
 
 SENSOR = "landsat"
@@ -61,6 +61,8 @@ def _surface_reflectance(layer: Layer, factors: Mapping[str, str]) -> Layer:
 def _describe(acquisition: Acquisition) -> Acquisition:
     identity = _IDENTIFIER.search(acquisition.id)
     satellite = common.search(_SATELLITE, [acquisition.id, *acquisition.names[:2]])
+    if not identity and sentinel2.is_named(acquisition, folders=0):
+        satellite = None  # A folder or a stack may hold both.
     table = numbering([layer.name for layer in acquisition.layers])
     if satellite and (identity or not table):
         table = OLI if satellite[1] in "89" else TM
@@ -108,6 +110,7 @@ PRODUCT = Product(
         r"(SR_)?QA_AEROSOL|(SR_)?ATMOS_OPACITY": "an aerosol layer",
         r"(SR_)?CLOUD_QA|BQA": "a further quality layer",
         r"ST_(B6|B10|ATRAN|CDIST|DRAD|EMIS|EMSD|QA|TRAD|URAD)|LWIR(11)?": "a temperature layer",
+        r"^(ATRAN|CDIST|DRAD|EMIS|EMSD|TRAD|URAD)$": "a temperature layer",
         r"[SV][ZA]A": "an angle layer",
     },
 )

@@ -53,6 +53,8 @@ PRODUCT = Product(
         "LS_MAP": Flags(bits=0b11110),  # Layover and shadow. Bit 0 only says that it was tested.
         "RTC_MASK": Flags(classes=(1, 2, 3, 255)),  # Shadow, layover, both, and fill.
     },
-    by_products={r"(?<=_[0-9A-F]{4}_)(INC_MAP|AREA|RGB|DEM)": "a by-product of terrain correction"},
+    by_products={
+        r"(?<=_RTC.._._.{6}_.{4}_)(INC_MAP|AREA|RGB|DEM)": "a by-product of terrain correction"
+    },
     band_names=_band_names,
 )

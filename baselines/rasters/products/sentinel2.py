@@ -62,12 +62,16 @@ def _read_metadata(entry: Entry) -> tuple[dict[str, float], float | None]:
     return offsets, cloud
 
 
-def _decoded(layers: Sequence[Layer], offsets: dict[str, float], browser: bool) -> list[Layer]:
+def _decoded(
+    layers: Sequence[Layer], offsets: dict[str, float], browser: bool, identified: bool
+) -> list[Layer]:
     unit, result = common.reflectance_unit(layers), []
     for layer in layers:
         whole_numbers = layer.data_type in ("uint16", "int16")
-        if whole_numbers:
-            layer = layer.but(nodata=(NODATA, SATURATED))
+        if whole_numbers:  # In a user's own stack, 0 in one band may be dark water, clamped.
+            layer = layer.but(
+                nodata=(NODATA, SATURATED) if identified else (*layer.nodata, SATURATED)
+            )
         if browser and layer.data_type in _BROWSER_WHITE:
             layer = layer.times(1e4 / _BROWSER_WHITE[layer.data_type], SCALED_REFLECTANCE)
         elif whole_numbers and layer.scale != 1 and unit != SCALED_REFLECTANCE:
@@ -80,6 +84,17 @@ def _decoded(layers: Sequence[Layer], offsets: dict[str, float], browser: bool) 
     return result
 
 
+def is_named(acquisition: Acquisition, folders: int) -> bool:
+    """Whether its bands, its file or one of so many `folders` above that say Sentinel-2."""
+    bands = {common.canonical(layer.name) for layer in acquisition.every_layer}
+    names = [acquisition.id, *acquisition.names[: 1 + folders]]
+    return bool(
+        bands & {*OWN_BANDS, "SCL", "QA60"}
+        or common.search(_MENTION, names)
+        or _IDENTIFIER.search(acquisition.id)
+    )
+
+
 def _describe(acquisition: Acquisition) -> Acquisition:
     entry = acquisition.every_layer[0].entry
     own = [
@@ -90,12 +105,14 @@ def _describe(acquisition: Acquisition) -> Acquisition:
     metadata = _metadata_file(entry) if own else None
     telling = {common.canonical(layer.name) for layer in acquisition.every_layer}
     identified = metadata or _IDENTIFIER.search(acquisition.id)
-    mentioned = common.search(_MENTION, acquisition.names[:2])
-    if not own or not (identified or mentioned or telling & {*OWN_BANDS, "SCL", "QA60"}):
+    if not own or not (identified or is_named(acquisition, folders=1)):
         return acquisition
     offsets, cloud = _read_metadata(metadata) if metadata else ({}, None)
     browser = bool(re.search(_BROWSER, acquisition.id, re.I))
-    decoded = {(layer.uri, layer.index): layer for layer in _decoded(own, offsets, browser)}
+    decoded = {
+        (layer.uri, layer.index): layer
+        for layer in _decoded(own, offsets, browser, bool(identified))
+    }
     level = common.search(_LEVEL, [metadata.path.name if metadata else "", *acquisition.names])
     return acquisition.with_layers(
         [decoded.get((layer.uri, layer.index), layer) for layer in acquisition.layers],
@@ -123,7 +140,8 @@ PRODUCT = Product(
         r"AOT": "an aerosol layer",
         r"WVP": "a water-vapour layer",
         r"TCI(_[RGB])?|PVI|(TRUE|FALSE)[_ ]COLOU?R|SCENE_CLASSIFICATION_MAP": "a preview",
-        r"MSK_[A-Z]{6}(_B\d[\dA])?|QA[12]0|(CLD|SNW)(PRB)?": "a further quality layer",
+        r"MSK_[A-Z]{6}(_B\d[\dA])?|QA[12]0": "a further quality layer",
+        r"(CLD|SNW)(PRB)?|^(CLOUD|SNOW)$": "a further quality layer",
     },
     band_names=lambda layers: ["MSK_CLASSI"] * 3 * ("MSK_CLASSI" in layers[0].path.name.upper()),
 )

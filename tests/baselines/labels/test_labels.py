@@ -193,3 +193,10 @@ def test_real_gedi_granules():
     assert len(found.x) == 733 and found.target == Target("biomass", "Mg/ha")
     found = points(heights, target_name="height", gedi_filters=("quality",))
     assert found.target == Target("height", "m") and 2 < np.median(found.values) < 30
+
+
+def test_a_heap_at_255_is_asked_about_even_without_a_gap(tmp_path):
+    values = np.uint8(VALUES * 254 / 300)
+    values[:20] = 255
+    with pytest.raises(UserError, match="--label_nodata=255"):
+        raster_values(write(tmp_path / "a.tif", values))

@@ -21,8 +21,10 @@ SQUARES = [shapely.box(15, 50, 15.01, 50.01), shapely.box(15.02, 50, 15.03, 50.0
 def test_every_folder_of_a_kmz_is_read(tmp_path):
     def folder(name, shape):
         ring = " ".join(f"{x},{y}" for x, y in shape.exterior.coords)
-        outline = f"<outerBoundaryIs><LinearRing><coordinates>{ring}</coordinates></LinearRing></outerBoundaryIs>"
-        return f"<Folder><name>{name}</name><Placemark><name>{name}</name><Polygon>{outline}</Polygon></Placemark></Folder>"
+        outline = f"<LinearRing><coordinates>{ring}</coordinates></LinearRing>"
+        polygon = f"<Polygon><outerBoundaryIs>{outline}</outerBoundaryIs></Polygon>"
+        title = f"<name>{name}</name>"
+        return f"<Folder>{title}<Placemark>{title}{polygon}</Placemark></Folder>"
 
     body = "".join(map(folder, ("North", "South"), SQUARES))
     with zipfile.ZipFile(tmp_path / "stands.kmz", "w") as archive:

@@ -10,7 +10,7 @@ from baselines.errors import UserError
 from baselines.rasters import compositing, fills, writing
 from baselines.rasters.bands import Band
 from baselines.rasters.grid import Grid
-from baselines.rasters.inputs import dates
+from baselines.rasters.inputs import dates, matching, survey
 from tests.baselines.rasters.test_products import SENTINEL2, clear_rows, medians, plane
 from tests.helpers import UTM, pixels, scene_of, write
 
@@ -98,6 +98,9 @@ def test_tiles_of_several_kinds_find_their_own(tmp_path):
     scene = scene_of(tmp_path)
     assert scene.grid.shape == (24, 44) and np.isfinite(pixels(scene)).all()
     expected = [30, 250, 300, 500, 900, 3200]
+    found = survey.survey(survey.Imagery([tmp_path])).acquisitions
+    again = scene_of(*sorted(tmp_path.iterdir(), reverse=True), model=matching.describe(found)[0])
+    np.testing.assert_allclose(np.median(pixels(again), (0, 1)), np.median(pixels(scene), (0, 1)))
     for half in (pixels(scene)[:, :20], pixels(scene)[:, 24:]):
         assert sorted(np.median(half, axis=(0, 1))) == pytest.approx(expected, rel=0.02)
 

@@ -251,3 +251,33 @@ def test_terrain_corrected_sentinel1_is_masked_and_the_raw_product_refused(tmp_p
     raw = write(tmp_path / "s1a-iw-grd-vv-20210710t051234-001.tiff", plane(200), crs=None)
     with pytest.raises(UserError, match="terrain-corrected"):
         scene_of(raw)
+
+
+def test_level_1c_is_masked_by_its_own_classes(tmp_path):
+    granule = (
+        tmp_path / "S2A_MSIL1C_20210710T100031_N0301_R122_T33TVL_20210710T115157.SAFE/GRANULE/g"
+    )
+    sentinel2(granule / "IMG_DATA", "T33TVL_20210710T100031_{}.tif")
+    classes = np.zeros((3, 12, 12), np.uint8)
+    classes[0, 0], classes[2, 1] = 1, 1
+    write(granule / "QI_DATA" / "MSK_CLASSI_B00.tif", classes, **COARSE)
+    assert clear_rows(scene_of(tmp_path)) == list(range(4, 24))
+
+
+def test_one_product_cut_into_tiles_is_a_mosaic(tmp_path):
+    for column in (0, 24):
+        name = f"20210710T100031_20210710T100545_T33TVL-0000000000-{column:010d}.tif"
+        stack = np.stack([plane(value) for value in SENTINEL2.values()])
+        write(
+            tmp_path / name, stack, list(SENTINEL2), transform=UTM @ Affine.translation(column, 0)
+        )
+    assert np.isfinite(pixels(scene_of(tmp_path))).sum() == 24 * 48 * 4
+
+
+def test_names_that_only_resemble_a_products_are_left_alone(tmp_path):
+    folder = tmp_path / "landsat7_and_more"
+    sentinel2(folder, "T33TVL_20210710T100031_{}.tif")
+    for stem in ("site_2020_dem", "cloud_forest_slope"):
+        write(folder / f"{stem}.tif", plane(700))
+    scene = scene_of(folder)
+    assert len(scene.names) == 6 and scene.layers[2].common_name == "red"
