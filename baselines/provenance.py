@@ -1,6 +1,7 @@
 """Tells the files that we wrote from others' of the same name, by what they hold."""
 
 import csv
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,12 +22,17 @@ def starts_with_all(*marks: str) -> Check:
     return lambda path: all(mark.encode() in _head(path) for mark in marks)
 
 
-def table(*columns: str) -> Check:
-    """For a CSV file that has these columns."""
+signed_picture = starts_with_all(f"Software\0{NAME}")
+report = starts_with_all(f'<meta name="generator" content="{NAME}">')
+
+
+def table(*columns: str, most: float = math.inf) -> Check:
+    """For a CSV file that has these columns, and at `most` so many in all."""
 
     def check(path: Path) -> bool:
         lines = _head(path).decode(errors="replace").splitlines()
-        return set(columns) <= set(next(csv.reader(lines), []))
+        header = set(next(csv.reader(lines), []))
+        return set(columns) <= header and len(header) <= most
 
     return check
 
@@ -39,4 +45,4 @@ def beside(name: str, check: Check, own: Check) -> Check:
 def picture(result: str, check: Check) -> Check:
     """For a PNG file. Those of format version 1 do not bear our name, so their `result` must."""
     unsigned = beside(result, check, starts_with_all("Software\0Matplotlib"))
-    return lambda path: starts_with_all(f"Software\0{NAME}")(path) or unsigned(path)
+    return lambda path: signed_picture(path) or unsigned(path)

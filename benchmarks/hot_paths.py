@@ -18,8 +18,8 @@ from baselines.backend import keras, tf
 from baselines.training import devices, optimizers
 from benchmarks import stock, timing
 from benchmarks.experiments import ROOT
-from biomass.core.member import Scaling
 from biomass.core.options import CrpsOptions, CwganOptions
+from biomass.core.scaling import Scaling
 from biomass.inventory.exported import BiomassExport
 from biomass.methods.crps import FieldGenerator
 from biomass.methods.cwgan import Cwgan, PaperGenerator

@@ -52,7 +52,7 @@ def main(options: NoveltyOptions) -> None:
         result = draw(site, site.image, 100)
         flags.append(result.novelty.ravel() > 1)
         water = (site.image[..., optical[6]] < _WATER_NEAR_INFRARED) & (site.label == 0)
-        lake.append(np.stack([result.novelty > 1, result.estimate() < 20])[:, water])
+        lake.append(np.stack([result.novelty > 1, result.mean < 20])[:, water])
     print("| Pixels | Share |\n|---|---|")
     print(f"| Flagged, as the sites are | {np.concatenate(flags).mean():.1%} |")
     if (found := np.concatenate(lake, axis=1)).size:

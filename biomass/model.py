@@ -1,8 +1,8 @@
 """A trained biomass model, as `biomass.load` returns it."""
 
+import contextlib
 import dataclasses
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,17 +13,19 @@ from baselines.labels import frames
 from baselines.labels.settings import Labels
 from baselines.rasters import arrays
 from baselines.rasters.inputs import reading
+from baselines.rasters.inputs.reading import Opened
 from baselines.rasters.inputs.survey import Imagery
 from baselines.rasters.tiling import Workplace
 from baselines.report import assessment as assessment_files
 from baselines.report.assessment import Assessment
 from biomass.inventory import maps
 from biomass.inventory.exported import BiomassExport, Sampling
-from biomass.inventory.settings import Totalling
+from biomass.inventory.settings import Planning, StockTotalling
 from biomass.reports import assessment
 
 if TYPE_CHECKING:
-    from biomass.inventory.totals import Totals
+    from biomass.inventory.planning import Plan
+    from biomass.inventory.tables import Totals
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,9 +52,7 @@ class BiomassModel(BiomassExport):
             "quantiles": ("quantile", list(maps.LEVELS)),
             "samples": ("sample", range(self.sample_count(sampling.num_samples))),
         }
-        with arrays.as_imagery(imagery, bands, sentinel2_offset) as given:
-            opened = self.open_scene(given)
-            reading.warn(opened.warning)
+        with self._scene(imagery, bands, sentinel2_offset) as opened:
             parts = maps.Mapper(self, opened.scene, sampling, save_samples).tiles(
                 Workplace(scheduler=scheduler)
             )
@@ -60,7 +60,41 @@ class BiomassModel(BiomassExport):
             result = arrays.as_dataset(opened.scene.grid, layouts, parts, own_axes)
         return result.assign_attrs(files="\n".join(opened.files))
 
+    @contextlib.contextmanager
+    def _scene(self, imagery: Any, bands: Sequence[str], offset: int | None) -> Iterator[Opened]:
+        with arrays.as_imagery(imagery, bands, offset) as given:
+            opened = self.open_scene(given)
+            reading.warn(opened.warning)
+            yield opened
+
     def totals(
+        self,
+        imagery: Any,
+        parcels: Any,
+        *,
+        plots: Any = None,
+        bands: Sequence[str] = (),
+        sentinel2_offset: int | None = None,
+        layer: str = "",
+        scheduler: str = "",
+        **flags: Any,
+    ) -> "Totals":
+        """The tables of `totals.py`.
+
+        `parcels` is a path, a GeoDataFrame or a GeoSeries, and `plots` a path or a table.
+        """
+        from biomass.inventory import totals
+
+        table = frames.as_shapes(parcels, layer)
+        with frames.as_file(plots) as path:
+            settings = cli.with_values(StockTotalling(), plots=path, **flags)
+            with self._scene(imagery, bands, sentinel2_offset) as opened:
+                result = totals.total(
+                    self, opened.scene, table, settings, Workplace(scheduler=scheduler)
+                )
+        return dataclasses.replace(result, parcels=result.parcels.set_axis(table.index))
+
+    def plan(
         self,
         imagery: Any,
         parcels: Any,
@@ -70,21 +104,18 @@ class BiomassModel(BiomassExport):
         layer: str = "",
         scheduler: str = "",
         **flags: Any,
-    ) -> "Totals":
-        """The tables of `totals.py`. `parcels` is a path, a GeoDataFrame or a GeoSeries."""
-        from baselines.labels import vectors
-        from biomass.inventory import totals
+    ) -> "Plan":
+        """The plots of `plan.py`, and what to expect of them."""
+        from baselines.labels.parcels import Parcels
+        from biomass.inventory import planning
+        from biomass.inventory.sums import Stock
 
-        settings = cli.with_values(Totalling(), **flags)
-        is_path = isinstance(parcels, str | os.PathLike)
-        table = vectors.read(Path(parcels), layer) if is_path else frames.as_shapes(parcels)
-        with arrays.as_imagery(imagery, bands, sentinel2_offset) as given:
-            opened = self.open_scene(given)
-            reading.warn(opened.warning)
-            result = totals.total(
-                self, opened.scene, table, settings, Workplace(scheduler=scheduler)
+        settings, table = cli.with_values(Planning(), **flags), frames.as_shapes(parcels, layer)
+        with self._scene(imagery, bands, sentinel2_offset) as opened:
+            placed = Parcels.place(table, opened.scene.grid, settings.pixel_size)
+            return planning.plan(
+                Stock(self, opened.scene), placed, settings, Workplace(scheduler=scheduler)
             )
-        return dataclasses.replace(result, parcels=result.parcels.set_axis(table.index))
 
     def evaluate(
         self,

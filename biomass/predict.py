@@ -3,19 +3,22 @@
     python biomass/predict.py --model_dir=runs/crps --input=optical.tif,radar.tif --output_dir=out
 
 Writes mean.tif, stddev.tif, quantiles.tif, aleatoric.tif, epistemic.tif and novelty.tif as
-Cloud-Optimised GeoTIFFs. The scene may have any size, and the same command resumes after a kill.
+Cloud-Optimised GeoTIFFs, and preview.png. The scene may have any size, and the same command
+resumes after a kill.
 """
 
 import dataclasses
 from pathlib import Path
 
-from baselines import cli, outputs
+from baselines import cli, outputs, provenance
 from baselines.options import MappingOptions
 from baselines.rasters import writing
 from baselines.rasters.tiling import Workplace
 from biomass.inventory import maps
 from biomass.inventory.exported import BiomassExport, Sampling
 from biomass.reports import summaries
+
+PREVIEW = "preview.png"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,12 +31,16 @@ def main(options: PredictOptions) -> None:
     model = BiomassExport.open(options.model_dir)
     layouts = maps.layouts(model, options, options.save_samples)
     results = {f"{name}.tif": writing.is_result for name in maps.RASTERS}
+    results[PREVIEW] = provenance.signed_picture
     unwritten = [f"{name}.tif" for name in maps.RASTERS if name not in layouts]
     with outputs.staged(Path(options.output_dir), results, options.overwrite, unwritten) as work:
         opened = model.open_scene(options.imagery)
         mapper = maps.Mapper(model, opened.scene, options, options.save_samples)
         parts = mapper.tiles(Workplace(work, options.scheduler))
         writing.write_results(work, opened.scene.grid, layouts, parts)
+        from biomass.reports import preview  # Matplotlib would slow --help.
+
+        preview.draw(work, PREVIEW, model, opened.scene)
     lines = [opened.warning, *summaries.of_maps(mapper), *opened.files]
     print(*filter(None, lines), f"Maps: {options.output_dir}", sep="\n")
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from baselines import outputs
 from baselines.backend import tf
 from baselines.exports import formats
@@ -50,6 +52,7 @@ def save(
     card: Card,
     seen: Seen,
     warm_up: Mapping[str, Any] | None = None,
+    extras: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> None:
     """Writes a SavedModel whose weights are constants, so that a call can change nothing.
 
@@ -59,6 +62,7 @@ def save(
         card: It is stored as JSON, and served by the `metadata` and `card` signatures.
         seen: The examples that made the model.
         warm_up: A request to `serving_default`, which TensorFlow Serving replays on loading.
+        extras: Further files for `assets.extra`, each with its arrays.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with outputs.replacing(path) as scratch:
@@ -66,6 +70,8 @@ def save(
         (scratch / CARD).parent.mkdir()
         formats.write_stamped(scratch / CARD, card.as_json())
         seen.write(scratch)
+        for name, arrays in (extras or {}).items():
+            np.savez((scratch / CARD).with_name(name), allow_pickle=False, **arrays)
         if warm_up:
             tensors = {k: tf.make_tensor_proto(v).SerializeToString() for k, v in warm_up.items()}
             with tf.io.TFRecordWriter(str(scratch / _WARM_UP)) as writer:

@@ -9,7 +9,7 @@ from rasterio.windows import Window
 from baselines.rasters.grid import grown, overlap, relative
 
 PARTS = ("training", "validation", "testing")
-FEWEST_LABELS = {"training": 20, "validation": 5, "testing": 1}
+FEWEST_LABELS = {"training": 15, "validation": 5, "testing": 1}
 # Neighbours in this order are neighbours on the ground, so each part samples two areas.
 _PARTS_OF_BLOCKS = (
     "training", "testing", "training", "validation", "training",

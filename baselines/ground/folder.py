@@ -11,6 +11,7 @@ from baselines.errors import UserError
 from baselines.exports import formats
 from baselines.ground import sites
 from baselines.ground.blocks import FEWEST_LABELS, PARTS
+from baselines.ground.scattered import MOST_LABELS
 from baselines.ground.sites import Site
 from baselines.labels import rasters
 from baselines.labels.rasters import LabelRaster
@@ -140,8 +141,17 @@ class Folder:
         self._used: list[Acquisition] = []
         self._remarks: list[str] = []
 
+    @property
+    def is_unsplit(self) -> bool:
+        return self._parts.keys() & set(PARTS) == {"training"}
+
     def _layout(self, part: str) -> tuple[list[str], str]:
         """The folders of imagery, and that of the labels."""
+        if part not in self._parts and self.is_unsplit:
+            raise UserError(
+                f"{self._root} has no test labels, since all of them teach. The run's own report "
+                "cross-validates them. To test on others, give --input and --labels."
+            )
         if part not in self._parts:
             raise UserError(
                 f"{self._root} has no {part}/ folder. Make the data with biomass/prepare.py."
@@ -223,15 +233,20 @@ def load(
     unlabelled: Path | None = None,
     learnt: Sequence[Band] = (),
 ) -> Dataset:
-    """All parts: in the bands that a model has `learnt`, or else in those that they have."""
+    """All parts: in the bands that a model has `learnt`, or else in those that they have.
+
+    Few labels need no parts but `training`, since they are cross-validated.
+    """
     folder = Folder(root, imagery, labels)
     bands = list(learnt) or folder.bands()
-    parts, target = folder.labelled(PARTS, bands)
+    parts, target = folder.labelled(["training"] if folder.is_unsplit else PARTS, bands)
+    if folder.is_unsplit and sum(map(sites.count_labels, parts["training"])) > MOST_LABELS:
+        raise UserError(f"{root} has no validation/ folder. Make the data with biomass/prepare.py.")
     extra = folder.unlabelled(unlabelled, bands) if unlabelled else []
     origins = folder.manifest.get("origins", {})
     originals = [dataclasses.replace(band, **origins.get(band.name, {})) for band in bands]
     data = Dataset(
-        **parts,
+        **{part: parts.get(part, []) for part in PARTS},
         unlabelled=extra,
         bands=band_ranges.with_ranges(originals, sites.sample_pixels(parts["training"])[0]),
         target=target,

@@ -75,6 +75,7 @@ def draw(ground: Ground, blocks: Mapping[Site, Sequence[Block]], path: Path) -> 
         histogram.set_visible(site is places[0])
     grid[0, 2].hist(labels, 40, color="#3a7d5c")
     grid[0, 2].set(xlabel=f"{ground.target.name} {ground.target.unit}", ylabel="Pixels")
-    patches = [Patch(color=colour, label=part) for part, colour in _COLOURS.items()]
+    used = {block.part for own in blocks.values() for block in own}
+    patches = [Patch(color=colour, label=part) for part, colour in _COLOURS.items() if part in used]
     figure.legend(handles=patches, loc="outside lower center", ncols=3)
     page.save(figure, path)

@@ -12,7 +12,7 @@ from baselines import listing, outputs, provenance
 from baselines.cli import Options, option
 from baselines.errors import UserError
 from baselines.exports import formats
-from baselines.ground import blocks, pairing, sites
+from baselines.ground import blocks, pairing, regions, scattered, sites
 from baselines.ground.blocks import FEWEST_LABELS, PARTS, Block
 from baselines.ground.pairing import CONTEXT, Ground, Reading
 from baselines.ground.sites import Site
@@ -67,8 +67,30 @@ class Preparation:
     def summary(self) -> list[str]:
         from baselines.ground import overview  # Matplotlib is slow to load.
 
-        sizes = ", ".join(f"{self.labels_in(part):,} {part}" for part in PARTS)
-        return [*overview.describe(self.ground), f"Split: {sizes} labels"]
+        sizes = ", ".join(f"{self.labels_in(part):,} {part}" for part in PARTS) + " labels"
+        if not self.labels_in("testing"):
+            sizes = (
+                f"none. Cross-validation lets all {self.labels_in('training'):,} teach and check"
+            )
+        return [*overview.describe(self.ground), f"Split: {sizes}"]
+
+
+def _are_few(ground: Ground) -> bool:
+    """Whether the labels are to be cross-validated, since none can be spared for a test."""
+    if sum(map(sites.count_labels, ground.sites)) > scattered.MOST_LABELS:
+        return False
+    return ground.points is not None or scattered.are_scattered(regions.whole(ground.sites))
+
+
+def _unsplit(ground: Ground) -> Preparation:
+    done = Preparation(ground, {site: [Block(site.whole, "training")] for site in ground.sites})
+    if (count := done.labels_in("training")) < FEWEST_LABELS["training"]:
+        lost = f" Dropped: {ground.tally.reasons}." if ground.tally.dropped else ""
+        raise UserError(
+            f"There are {count} labelled pixels, and training needs {FEWEST_LABELS['training']}."
+            f"{lost} Add labels."
+        )
+    return done
 
 
 def _split(ground: Ground, buffer: int, seed: int) -> Preparation:
@@ -184,7 +206,9 @@ def prepare(
     )
     with _staged(folder, [*imagery.paths, *labels.labels], overwrite) as work:
         ground = pairing.pair(imagery, labels, Reading(choose, settings.resolution))
-        done = _split(ground, settings.buffer, settings.seed)
+        done = (
+            _unsplit(ground) if _are_few(ground) else _split(ground, settings.buffer, settings.seed)
+        )
         _write(work, done)
         from baselines.ground import overview
 

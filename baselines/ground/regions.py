@@ -8,7 +8,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from baselines.ground.sites import Site, count_labels, labelled_places
-from baselines.rasters.grid import moved, tiles
+from baselines.rasters.grid import grown, moved, tiles
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +22,11 @@ class Region:
 
     def count(self) -> int:
         return count_labels(self.site, self.window)
+
+    def buffered(self, pixels: int) -> "Region":
+        """With a margin, which a narrow strip keeps small enough to spare its neighbours."""
+        margin = min(pixels, min(self.window.height, self.window.width) // 4)
+        return Region(self.site, grown(self.window, margin))
 
     def pieces(self, size: int) -> list["Region"]:
         """Its labelled tiles of at most `size` a side."""

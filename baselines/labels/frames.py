@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,10 +14,14 @@ from baselines.labels.settings import Labels
 from baselines.rasters import arrays
 
 
-def as_shapes(given: Any) -> Any:
-    """A GeoDataFrame, from one or from a GeoSeries."""
+def as_shapes(given: Any, layer: str = "") -> Any:
+    """A GeoDataFrame, from one, from a GeoSeries or from a path."""
     import geopandas
 
+    from baselines.labels import vectors
+
+    if isinstance(given, str | os.PathLike):
+        return vectors.read(Path(given), layer)
     if isinstance(given, geopandas.GeoSeries):
         given = geopandas.GeoDataFrame(geometry=given)
     if not isinstance(given, geopandas.GeoDataFrame) or given.empty:
@@ -35,6 +40,13 @@ def _saved(given: Any, path: Path) -> Any:
         return path.with_suffix(".gpkg")
     given.to_csv(path.with_suffix(".csv"), index=False)
     return path.with_suffix(".csv")
+
+
+@contextlib.contextmanager
+def as_file(given: Any) -> Iterator[Any]:
+    """The path of a table. A path, or None, stays as it is."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield _saved(given, Path(folder, "table"))
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ from rasterio.windows import Window
 
 from baselines.errors import UserError
 from baselines.rasters.grid import Grid
+from baselines.training.run_folder import fingerprint
 
 _SEGMENTS_IN_AN_OUTLINE = 64
 _HALF_THE_EQUATOR_METRES = 2e7
@@ -79,14 +80,15 @@ class _Shapes(GeoPandasFeatureSource):
 
 @dataclasses.dataclass(frozen=True)
 class Parcels:
-    """Parcels and, as one more, the project: their union.
+    """Parcels, then the union of each of their groups, and last the project: the union of all.
 
     Attributes:
         grid: The scene's.
         pixel_size: A pixel's side in metres, for a grid without a CRS.
-        hectares: The whole ground area of each parcel, and last of the project.
+        hectares: The whole ground area of each of those areas.
         parts: Their polygons, with columns as x and negated rows as y.
         owners: The index in `hectares` of each part.
+        groups: Each parcel's group, numbered from 0. -1 for all if there are none.
     """
 
     grid: Grid
@@ -94,10 +96,15 @@ class Parcels:
     hectares: np.ndarray
     parts: np.ndarray
     owners: np.ndarray
+    groups: np.ndarray
 
     @classmethod
     def place(
-        cls, table: geopandas.GeoDataFrame, grid: Grid, pixel_size: float | None
+        cls,
+        table: geopandas.GeoDataFrame,
+        grid: Grid,
+        pixel_size: float | None,
+        groups: np.ndarray | None = None,
     ) -> "Parcels":
         if grid.crs is None and not pixel_size:
             raise UserError(
@@ -111,7 +118,9 @@ class Parcels:
         # Edges that are straight in one CRS curve in another.
         step = np.maximum(shapely.length(shapes) / _SEGMENTS_IN_AN_OUTLINE, 1e-9)
         shapes = shapely.segmentize(shapes, step)
-        shapes = np.append(shapes, shapely.union_all(shapes))
+        groups = np.full(len(shapes), -1) if groups is None else groups
+        unions = [shapely.union_all(shapes[groups == group]) for group in range(groups.max() + 1)]
+        shapes = np.append(shapes, [*unions, shapely.union_all(unions or shapes)])
 
         def to_pixels(points: np.ndarray) -> np.ndarray:
             rows, columns = grid.pixels_of(points[:, 0], points[:, 1], crs)
@@ -128,7 +137,52 @@ class Parcels:
             )
         # Ground on the far side of the Earth has no coordinates in a local projection.
         kept = np.isfinite(shapely.length(parts)) & (shapely.get_dimensions(parts) == 2)
-        return cls(grid, pixel_size, hectares, parts[kept], owners[kept])
+        return cls(grid, pixel_size, hectares, parts[kept], owners[kept], groups)
+
+    @property
+    def count(self) -> int:
+        """Of the parcels alone."""
+        return len(self.groups)
+
+    @property
+    def pixel_metres(self) -> float:
+        return self.pixel_size or self.grid.pixel_metres() or 0.0
+
+    def identity(self) -> str:
+        return fingerprint([shapely.get_coordinates(self.parts), self.owners, self.hectares])
+
+    def upwards(self, values: np.ndarray) -> np.ndarray:
+        """The parcels' `values`, followed by their sums over each group and over the project."""
+        by_group = np.bincount(self.groups, values) if self.groups.max() >= 0 else []
+        return np.concatenate([values, by_group, [values.sum()]])
+
+    @property
+    def _project_parts(self) -> np.ndarray:
+        return np.asarray(self.parts[self.owners == len(self.hectares) - 1])
+
+    @property
+    def project_pixels(self) -> float:
+        return float(shapely.area(self._project_parts).sum())
+
+    def hold(self, places: np.ndarray) -> np.ndarray:
+        """Whether each of the fractional rows and columns, `[N, 2]`, lies in the project."""
+        tree = shapely.STRtree(shapely.points(places[:, 1], -places[:, 0]))
+        return np.isin(np.arange(len(places)), tree.query(self._project_parts, "intersects")[1])
+
+    @functools.cached_property
+    def _triangles(self) -> tuple[np.ndarray, np.ndarray]:
+        """The corners, `[N, 3, 2]`, and the areas of triangles that make up the project."""
+        triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(self._project_parts))
+        return shapely.get_coordinates(triangles).reshape(-1, 4, 2)[:, :3], shapely.area(triangles)
+
+    def random_places(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Fractional rows and columns, `[count, 2]`, drawn evenly over the project's pixels."""
+        if not self.project_pixels:
+            raise UserError("The parcels have no area on the imagery's grid. Check their CRS.")
+        corners, areas = self._triangles
+        chosen = corners[rng.choice(len(areas), count, p=areas / areas.sum())]
+        x, y = np.einsum("nc,nca->an", rng.dirichlet(np.ones(3), count), chosen)
+        return np.column_stack([-y, x])
 
     @functools.cached_property
     def _tree(self) -> shapely.STRtree:
@@ -140,6 +194,8 @@ class Parcels:
     def weights(self, window: Window) -> tuple[np.ndarray, Any]:
         """The owners that reach into `window`, and their hectares in its pixels (sparse)."""
         touching = self.touching(window)
+        if not len(touching):
+            return touching, scipy.sparse.csr_array((0, window.height * window.width))
         canvas = NumPyRasterSource(np.zeros((window.height, window.width)), *_bounds(window))
         shapes = _Shapes(self.parts[touching])
         found = exactextract.exact_extract(canvas, shapes, ["cell_id", "coverage"], output="pandas")

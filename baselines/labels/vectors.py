@@ -1,10 +1,12 @@
 """Reads vector files, and writes their rows back with our columns beside them."""
 
 import errno
+import math
 import shutil
 import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import geopandas
 import pandas as pd
@@ -88,7 +90,7 @@ def read(path: Path, layer: str = "") -> geopandas.GeoDataFrame:
     return _read(inside or [Entry.of(path)], path, layer)
 
 
-def beside(given: geopandas.GeoDataFrame, added: pd.DataFrame) -> geopandas.GeoDataFrame:
+def beside(given: pd.DataFrame, added: pd.DataFrame) -> Any:
     """The user's rows with our columns added. Theirs get a suffix where names collide."""
     ours = {name.lower() for name in added.columns}
     taken = [*added.columns, *map(str, given.columns)]
@@ -131,12 +133,12 @@ def write(
     _write_layer(table, path, layer)
 
 
-def replaceable(layer: str, *columns: str) -> Check:
-    """For a CSV file with `columns`, or a GeoPackage whose `layer` has them or is absent."""
+def replaceable(layer: str, *columns: str, most: float = math.inf) -> Check:
+    """For a CSV file, or a GeoPackage's `layer` if it has one, with `columns` and `most` in all."""
 
     def check(path: Path) -> bool:
         if path.suffix.lower() == ".csv":
-            return provenance.table(*columns)(path)
+            return provenance.table(*columns, most=most)(path)
         journal = path.with_name(f"{path.name}-wal")  # It holds edits that the file itself lacks.
         if journal.exists():
             raise UserError(f"{path} is open in another program. Close it there first.")
@@ -146,6 +148,7 @@ def replaceable(layer: str, *columns: str) -> Check:
             same = [name for name, _ in pyogrio.list_layers(path) if name.lower() == layer]
         except _FAILURES:
             return False
-        return all(set(columns) <= set(pyogrio.read_info(path, name)["fields"]) for name in same)
+        found = [set(pyogrio.read_info(path, name)["fields"]) for name in same]
+        return all(set(columns) <= fields and len(fields) <= most for fields in found)
 
     return check

@@ -93,9 +93,11 @@ class Grid:
         grid.check_size(f"The imagery at {metres:g} m")
         return grid
 
-    def coordinates(self, rows: Any, columns: Any) -> tuple[Any, Any]:
+    def coordinates(self, rows: Any, columns: Any, crs: Any = None) -> tuple[Any, Any]:
+        """In `crs`, if there is one and the grid has one. Otherwise in the grid's own."""
         a, b, c, d, e, f = self.transform[:6]
-        return a * columns + b * rows + c, d * columns + e * rows + f
+        x, y = a * columns + b * rows + c, d * columns + e * rows + f
+        return _transformer(self.crs, crs).transform(x, y) if crs and self.crs else (x, y)
 
     def pixels_of(self, x: Any, y: Any, crs: Any) -> tuple[np.ndarray, np.ndarray]:
         """The fractional rows and columns of points given in `crs`."""
@@ -200,6 +202,12 @@ def tiles(shape: tuple[int, int], size: int) -> Iterator[Window]:
     for top in range(0, height, size):
         for left in range(0, width, size):
             yield Window(left, top, min(size, width - left), min(size, height - top))
+
+
+def pixels_in(window: Window) -> np.ndarray:
+    """The rows and columns, `[N, 2]`, of its pixels, row by row."""
+    within = np.indices((window.height, window.width)).reshape(2, -1).T
+    return np.asarray(within + np.array([window.row_off, window.col_off]))
 
 
 def grown(window: Window, margin: int) -> Window:

@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -176,12 +177,18 @@ class Scene:
             "nodata value, or leave it out."
         )
 
+    def _stamps(self) -> list[dict[str, object]]:
+        layers = [layer for each in self.acquisitions for layer in each.layers]
+        layers += [mask.layer for each in self.acquisitions for mask in each.masks]
+        return [files.stamps(stack[0]) for stack in files.by_file(layers)]
+
+    def files(self) -> list[Path]:
+        """All on disk that `read` touches."""
+        return sorted(filter(Path.is_file, {Path(name) for own in self._stamps() for name in own}))
+
     def identity(self) -> Any:
         """Changes whenever what `read` returns could."""
         read = [
             (each.date, each.cloud_cover, each.layers, each.masks) for each in self.acquisitions
         ]
-        layers = [layer for each in self.acquisitions for layer in each.layers]
-        layers += [mask.layer for each in self.acquisitions for mask in each.masks]
-        stamps = [files.stamps(stack[0]) for stack in files.by_file(layers)]
-        return self.names, self.grid, self.compositing, read, stamps
+        return self.names, self.grid, self.compositing, read, self._stamps()

@@ -68,11 +68,10 @@ def staged(
         raise UserError(
             f"{folder} holds a model that must stay as it is. Choose another --output_dir."
         )
-    is_report = provenance.starts_with_all(f'content="{provenance.NAME}"')
     results = {
-        METRICS: provenance.beside(REPORT, is_report, provenance.starts_with_all('"test/')),
-        REPORT: is_report,
-        ROWS: provenance.beside(REPORT, is_report, provenance.table("label")),
+        METRICS: provenance.beside(REPORT, provenance.report, provenance.starts_with_all('"test/')),
+        REPORT: provenance.report,
+        ROWS: provenance.beside(REPORT, provenance.report, provenance.table("label")),
         MODEL: _is_our_model,
     }
     if not recalibrating and _is_our_model(folder / MODEL):

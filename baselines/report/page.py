@@ -32,12 +32,16 @@ def styled() -> Iterator[None]:
 
 @dataclasses.dataclass(frozen=True)
 class Section:
-    """A heading and its explanation, then a table (header row first), a figure, or both."""
+    """A heading and its explanation, then a table (header row first), a figure, or both.
+
+    `text` is a paragraph or several. A list among them is set line by line, as formulas are.
+    """
 
     title: str
-    text: str
+    text: str | Sequence[str | list[str]]
     table: Sequence[Sequence[Any]] = ()
     figure: Figure | None = None
+    small: bool = False
 
 
 def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure, Any]:

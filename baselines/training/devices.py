@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from baselines import progress
 from baselines.backend import cpu_features, keras, tf
 from baselines.errors import UserError
 from baselines.training.options import TrainingOptions
@@ -72,8 +73,10 @@ def set_up(options: TrainingOptions) -> Devices:
     if options.deterministic_ops:
         tf.config.experimental.enable_op_determinism()
     gpus = tf.config.list_physical_devices("GPU")
-    return Devices(
+    devices = Devices(
         strategy,
         bfloat16=_has_bfloat16(gpus) if options.use_bfloat16 is None else options.use_bfloat16,
         xla=bool(gpus) if options.use_xla is None else options.use_xla,
     )
+    progress.log.info(f"Training on {devices.description}.")
+    return devices

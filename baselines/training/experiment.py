@@ -10,7 +10,7 @@ from baselines import cli, outputs, progress
 from baselines.errors import UserError
 from baselines.exports.loading import Export
 from baselines.training import run_folder
-from baselines.training.options import TrainingOptions
+from baselines.training.options import RunOptions
 from baselines.training.run_folder import Run
 
 # TensorFlow takes seconds to load, so it is imported only once the input has passed its checks.
@@ -39,7 +39,7 @@ class Task(Protocol[Model]):
     def describe(self, run: Run) -> Sequence[str]:
         """Lines on the data. It may also store in `run` how the data was split."""
 
-    def train(self, run: Run, devices: Any, raw: Path) -> Callable[[], None]:
+    def train(self, run: Run, raw: Path) -> Callable[[], None]:
         """Trains, and on the chief exports to `raw`. Returns what calibrates that for `run`."""
 
     def evaluate(self, run: Run) -> Outcome[Model]:
@@ -47,13 +47,9 @@ class Task(Protocol[Model]):
 
 
 def _export(task: Task[Model], run: Run) -> None:
-    from baselines.training import devices
-
-    hardware = devices.set_up(run.options)
-    progress.log.info(f"Training on {hardware.description}.")
     raw = run.write_path / ".raw_model"
     try:
-        calibrate = task.train(run, hardware, raw)
+        calibrate = task.train(run, raw)
         if run.is_chief:
             progress.log.info("Calibrating and exporting.")
             calibrate()
@@ -61,7 +57,7 @@ def _export(task: Task[Model], run: Run) -> None:
         outputs.remove(raw)
 
 
-def conduct(task: Task[Model], options: TrainingOptions) -> Outcome[Model] | None:
+def conduct(task: Task[Model], options: RunOptions) -> Outcome[Model] | None:
     """Starts, resumes or evaluates the run in `options.output_dir`.
 
     Only the chief gets a result.
@@ -87,7 +83,7 @@ def conduct(task: Task[Model], options: TrainingOptions) -> Outcome[Model] | Non
 
 
 def _call(
-    run: Callable[..., Any], method: str, options: TrainingOptions, folder: str, shown: bool
+    run: Callable[..., Any], method: str, options: RunOptions, folder: str, shown: bool
 ) -> None:
     os.chdir(folder)
     progress.quieten_libraries()
@@ -98,7 +94,7 @@ def _call(
 
 def conduct_apart(
     run: Callable[..., Any],
-    methods: Mapping[str, TrainingOptions],
+    methods: Mapping[str, RunOptions],
     method: str,
     flags: Mapping[str, Any],
     module: str = "",

@@ -14,6 +14,7 @@ from baselines.backend import keras, tf
 from baselines.errors import UserError
 from baselines.training import summaries
 from baselines.training.devices import Devices
+from baselines.training.options import TrainingOptions
 from baselines.training.run_folder import Run
 from baselines.training.schedules import Schedule
 
@@ -118,6 +119,7 @@ def _distributed_step(model: Trainable, strategy: Any) -> Callable[..., dict[str
 
 def fit(model: Trainable, stage: Stage, run: Run, devices: Devices) -> float:
     """Trains `model` through `stage`, from its last checkpoint. Returns its seconds so far."""
+    assert isinstance(run.options, TrainingOptions)
     done = tf.Variable(0, dtype=tf.int64)
     seconds = tf.Variable(0.0, dtype=tf.float64)
     checkpoint = tf.train.Checkpoint(

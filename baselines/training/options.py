@@ -6,10 +6,20 @@ from baselines.cli import Options, option
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainingOptions(Options):
+class RunOptions(Options):
     output_dir: str = option("", "The run's folder.", required=True, path=True)
     bands: tuple[str, ...] = option((), "Names of the imagery's bands, in the files' order.")
     seed: int = option(0, "Seeds the weights, the batches and the noise.", low=0, high=2**24)
+    eval_only: bool = option(False, "Evaluate a finished run's export again.", recipe=False)
+    reexport: bool = option(
+        False, "Export a finished run again from its checkpoints, in today's format.", recipe=False
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingOptions(RunOptions):
+    """Those of a script that trains networks."""
+
     batch_size: int = option(64, "Examples a step, over all replicas.", low=1, high=65536)
     optimizer: str = option(
         "muon", "Sgd has Nesterov momentum.", choices=("muon", "adam", "sgd", "rmsprop")
@@ -26,7 +36,3 @@ class TrainingOptions(Options):
         False, "Make every operation repeatable, which may be slower.", recipe=False
     )
     checkpoint_seconds: float = option(30.0, "Time between checkpoints.", low=0, recipe=False)
-    eval_only: bool = option(False, "Evaluate a finished run's export again.", recipe=False)
-    reexport: bool = option(
-        False, "Export a finished run again from its checkpoints, in today's format.", recipe=False
-    )

@@ -16,7 +16,7 @@ from baselines import outputs
 from baselines.errors import UserError
 from baselines.exports import formats
 from baselines.exports.loading import IN_A_RUN
-from baselines.training.options import TrainingOptions
+from baselines.training.options import RunOptions
 
 _LOCK = ".lock"
 # Flags that some stored runs predate. Each has another flag that marks the runs it concerns, and
@@ -25,6 +25,7 @@ _FORMERLY: dict[str, tuple[str, Any]] = {
     "contrastive_weight": ("architecture", 0.0),
     "gp_scale_random_features": ("architecture", False),
     "pretrained": ("patch_size", ""),
+    "fold_buffer": ("patch_size", 0),
 }
 
 
@@ -34,7 +35,7 @@ class Run:
 
     path: Path
     write_path: Path
-    options: TrainingOptions
+    options: RunOptions
 
     @property
     def is_chief(self) -> bool:
@@ -68,7 +69,7 @@ def stored_identity(path: Path) -> tuple[dict[str, str], str]:
     return former | identity, stored["data"]
 
 
-def _continuing(path: Path, method: str, options: TrainingOptions, data: str) -> TrainingOptions:
+def _continuing(path: Path, method: str, options: RunOptions, data: str) -> RunOptions:
     """Refuses a different run in `path`. A flag newer than that run takes its former value."""
     if not (path / formats.RUN).exists():
         return options
@@ -94,7 +95,7 @@ def _continuing(path: Path, method: str, options: TrainingOptions, data: str) ->
 
 
 @contextlib.contextmanager
-def open_run(method: str, options: TrainingOptions, data: str) -> Iterator[Run]:
+def open_run(method: str, options: RunOptions, data: str) -> Iterator[Run]:
     """Starts or resumes the run in `--output_dir`, and refuses a folder that holds anything else.
 
     Args:

@@ -16,11 +16,14 @@ class Calibration:
         scores: The calibrated quantile at `SCORES[k]` is the raw one at `scores[k]`.
         added_shares: The share of variance that moves onto each noise field.
         checked_side: The largest square, in pixels a side, of which enough were held out.
+        regional: The standard deviation of a further error, which a whole region shares, as a
+            share of each pixel's estimate.
     """
 
     scores: list[float]
     added_shares: list[float]
     checked_side: int
+    regional: float = 0.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,7 @@ class BiomassCard(Card):
         halo: How many pixels around a pixel it looks at.
         members: How many networks it mixes.
         probabilistic: Whether it has any uncertainty.
+        own_samples: Whether its generator makes samples that `moments` can only approximate.
         calibration: None for a raw export.
         target_scale: The unit of the `forecast` signature, in the target's unit.
         label_quantiles: Of the training labels, in that unit. Novel ground widens towards them.
@@ -46,6 +50,7 @@ class BiomassCard(Card):
     halo: int
     members: int
     probabilistic: bool
+    own_samples: bool = False
     calibration: Calibration | None = None
     target_scale: float = 1.0
     label_quantiles: list[float] = dataclasses.field(default_factory=list)

@@ -8,24 +8,21 @@ import numpy as np
 import scipy.special
 
 from baselines.backend import tf
-from baselines.ground import regions
+from baselines.ground import regions, scattered
 from baselines.ground.regions import Region
 from baselines.rasters.grid import cut, grown
-from biomass.calibration import forecast, marginals, noise, spatial_error
+from biomass.calibration import forecast, marginals, sparse, spatial_error
 from biomass.calibration.card import Calibration
-from biomass.calibration.forecast import MEDIAN, SCORES
 from biomass.calibration.held_out import HeldOut
 from biomass.calibration.noise import Noise
 from biomass.calibration.raw import RawModel
 from biomass.calibration.spatial_error import Blocks
+from biomass.kriging.moments import SCALES, SCORES
 
 _PIECE, _SMALL_PIECE = 512, 64
 _MOST_PIXELS = 1_500_000
 _MOST_MARGINAL_PIXELS = 100_000
 _SAMPLES, _FEWEST_SAMPLES_A_MEMBER = 32, 8
-# A member further than this many standard deviations from the others counts as only that far.
-_MOST_DISSENT = 2.0
-_LEAST_VARIANCE_KEPT = 0.6  # When members' disagreement is taken out of their own spread.
 
 
 class Calibrator:
@@ -66,7 +63,7 @@ class Calibrator:
         """`[H, W, 1 + FIELDS, S]`: as the method samples, then from each noise field alone."""
         result, source = self._forecast(image, place, member, scores, tf.size(constant))
         own = result.sample(source)
-        fields = [*map(source.field, range(len(noise.SCALES))), constant]
+        fields = [*map(source.field, range(len(SCALES))), constant]
         alone = [
             forecast.at_scores(result.quantiles, tf.broadcast_to(f, tf.shape(own))) for f in fields
         ]
@@ -100,23 +97,13 @@ class Calibrator:
             owners.append(np.full(len(truths[-1]), numbers.setdefault(owner, len(numbers))))
         return np.concatenate(quantiles, 1), np.concatenate(truths), np.concatenate(owners)
 
-    def _allow_for_mixing(self, held_out: Sequence[HeldOut], scores: np.ndarray) -> np.ndarray:
-        """Narrows `scores` that were fitted to single members, for use in their mixture.
-
-        A member's held-out error includes its own distance from the consensus. The ensemble's
-        error does not, and yet mixing adds that variance to the forecast. So it comes off twice.
-        """
+    def _every_member(self, held_out: Sequence[HeldOut], scores: np.ndarray) -> np.ndarray:
+        """Quantiles `[members, N, 13]` of some labelled pixels."""
         ground = [region for fold in held_out for region in fold.regions]
         pieces = regions.some_pieces(ground, _SMALL_PIECE, _MOST_MARGINAL_PIXELS)
         everyone = HeldOut(pieces, list(range(self._raw.card.members)))
-        distances = [np.zeros(1)]
-        for piece, outputs in self._over([everyone], self._quantiles, scores):
-            quantiles = np.stack(outputs)[:, np.isfinite(piece.label)]
-            consensus = quantiles[..., MEDIAN].mean(axis=0)
-            dissent = marginals.scores_of(quantiles, consensus)[:, consensus > 0]
-            distances.append(dissent.clip(-_MOST_DISSENT, _MOST_DISSENT).ravel())
-        between = np.mean(np.concatenate(distances) ** 2)
-        return marginals.stretched(scores, np.sqrt(max(1 - 2 * between, _LEAST_VARIANCE_KEPT)))
+        found = self._over([everyone], self._quantiles, scores)
+        return np.hstack([np.stack(own)[:, np.isfinite(piece.label)] for piece, own in found])
 
     def _blocks(
         self, held_out: Sequence[HeldOut], scores: np.ndarray
@@ -134,28 +121,28 @@ class Calibrator:
 
     def fit(self, held_out: Sequence[HeldOut]) -> Calibration:
         """The last of `held_out` is the validation sites, unless it is local."""
+        if scattered.are_scattered([region for fold in held_out for region in fold.regions]):
+            return sparse.fit(self._raw, sparse.Checks.of(self._raw, held_out), held_out[-1].local)
         pixels = self._pixels(held_out)
         scores = marginals.fit(*pixels)
         if len(held_out) > 1:
-            scores = self._allow_for_mixing(held_out, scores)
+            scores = marginals.allow_for_mixing(scores, self._every_member(held_out, scores))
         measured = self._blocks(held_out, scores)
         by_size = [
             Blocks.joined(same) for same in zip(*(blocks for _, blocks in measured), strict=True)
         ]
         shares = spatial_error.fit_shares(by_size)
-        missing = 0.0
+        regional = 0.0
         if not held_out[-1].local:
             new_sites = {region.site for region in held_out[-1].regions}
             there = [
                 (blocks[-1], piece.count()) for piece, blocks in measured if piece.site in new_sites
             ]
             wholes, counts = zip(*there, strict=True)
-            missing = spatial_error.missing_regional_share(shares, wholes, counts, len(new_sites))
-        # The missing variance comes on top of the pixels' own, so the shares are scaled back to 1.
-        shares[-1] += missing
-        widened = marginals.stretched(scores, np.sqrt(1 + missing))
+            regional = spatial_error.regional_error(shares, wholes, counts, len(new_sites))
         return Calibration(
-            marginals.keep_the_mean(widened, *pixels).tolist(),
-            (shares[1:] / (1 + missing)).tolist(),
+            marginals.keep_the_mean(scores, *pixels).tolist(),
+            shares[1:].tolist(),
             spatial_error.checked_side(by_size),
+            regional,
         )

@@ -8,7 +8,7 @@ import scipy.special
 
 from baselines.backend import tf
 from biomass.calibration import forecast
-from biomass.calibration.forecast import LEVELS, MEDIAN, SCORES
+from biomass.kriging.moments import LEVELS, MEDIAN, SCORES
 
 _FEWEST_BEYOND_A_LEVEL = 30
 _MOST_SCORE = 4.5  # Further out, a label says only that the forecast is far too narrow.
@@ -19,6 +19,9 @@ _FEWEST_LEVELS_FOR_SHAPE = 3
 _MOST_NARROWING_IN_A_ROUND = 0.25
 # A normal fitted to n labels must be about sqrt(1 + 3 / n) wider, for its unsure mean and spread.
 _FITTING_ALLOWANCE = 3
+# A member further than this many standard deviations from the others counts as only that far.
+_MOST_DISSENT = 2.0
+_LEAST_VARIANCE_KEPT = 0.6  # When members' disagreement is taken out of their own spread.
 
 
 def warp(quantiles: Any, scores: Any) -> Any:
@@ -52,6 +55,19 @@ def label_scores(quantiles: np.ndarray, truth: np.ndarray, ties: np.ndarray) -> 
     level = scipy.special.ndtr(scores_of(quantiles, truth)).mean(axis=0, dtype=np.float64)
     level = np.where(truth > 0, level, level * ties)
     return np.asarray(scipy.special.ndtri(level).clip(-_MOST_SCORE, _MOST_SCORE))
+
+
+def allow_for_mixing(scores: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """Narrows `scores` that were fitted to single members, for use in their mixture.
+
+    A member's held-out error includes its own distance from the consensus. The ensemble's error
+    does not, and yet mixing adds that variance to the forecast. So it comes off twice.
+    `quantiles`, `[members, N, 13]`, are every member's at `scores`.
+    """
+    consensus = quantiles[..., MEDIAN].mean(axis=0)
+    dissent = scores_of(quantiles, consensus)[:, consensus > 0].clip(-_MOST_DISSENT, _MOST_DISSENT)
+    between = np.sum(dissent**2) / max(dissent.size, 1)
+    return stretched(scores, np.sqrt(max(1 - 2 * between, _LEAST_VARIANCE_KEPT)))
 
 
 def _disputed_share(bias: float, errors: np.ndarray, region: np.ndarray) -> float:

@@ -4,11 +4,10 @@ import dataclasses
 from typing import Any
 
 from baselines.backend import tf
+from biomass.kriging.moments import FIELDS, SCALES
 
-# Each field is interpolated from a lattice with this spacing. A last field is constant.
-SCALES = (1, 4, 16, 64)
-FIELDS = len(SCALES) + 1
 _ROWS = 1024
+_STRATA = 100
 
 
 def mix(*parts: Any) -> Any:
@@ -63,10 +62,23 @@ class Noise:
         parity = tf.cast(2 * (rows[:, None] % 2) + columns % 2, tf.int64)  # Neighbours never share.
         return tf.gather(tf.concat([table, -table], axis=0), 4 * picks + parity)
 
+    def _constant(self) -> Any:
+        """`[S]`. Large totals hang on this one number, so each 100 samples cover its range evenly."""
+        batch = self.sample_ids[:, None] // _STRATA * _STRATA + tf.range(_STRATA)
+        rank = tf.reduce_sum(
+            tf.cast(mix(self.seed, batch) < self.keys[:, None], tf.float32), axis=1
+        )
+        within = (tf.cast(mix(self.keys) % _STRATA, tf.float32) + 0.5) / _STRATA
+        return tf.math.ndtri((rank + within) / _STRATA)
+
+    def shared(self, count: int) -> Any:
+        """`[count, S]`, further numbers that are the same all over the scene."""
+        return normals(self.keys, FIELDS, count)
+
     def field(self, index: int) -> Any:
         """Field `index` as `[H, W, S]`, or `[1, 1, S]` for the constant one."""
         if index == len(SCALES):
-            return normals(self.keys, index, 1)[None]
+            return self._constant()[None, None]
         if SCALES[index] == 1:
             rows, columns = self.top + tf.range(self.height), self.left + tf.range(self.width)
             return self._lattice(index, rows, columns)

@@ -10,11 +10,14 @@ import numpy as np
 from baselines.backend import tf
 from baselines.exports import saving
 from baselines.exports.seen import Seen
-from biomass.calibration import forecast, marginals, noise
+from biomass.calibration import forecast, marginals
 from biomass.calibration.card import Calibration
-from biomass.calibration.forecast import MEDIAN, SCORES, Forecast
+from biomass.calibration.forecast import Forecast
 from biomass.calibration.noise import Noise
 from biomass.calibration.raw import RawModel
+from biomass.kriging import anchors
+from biomass.kriging.anchors import Anchors
+from biomass.kriging.moments import FIELDS, MEDIAN, PRIOR_SHARES, SCORES
 
 _NOVELTY_WHEN_LOST = 10.0
 _TWO_SIGMA = int(np.searchsorted(SCORES, 2))
@@ -31,6 +34,13 @@ def _widened(result: Forecast, novelty: Any, label_quantiles: np.ndarray) -> tup
     reach = tf.clip_by_value(reach, 0.0, tf.maximum(median, label_quantiles[-1]))
     outwards = tf.nn.relu((reach - result.quantiles) * np.sign(SCORES)) * np.sign(SCORES)
     return dataclasses.replace(result, quantiles=result.quantiles + lost * outwards), lost
+
+
+def _gaps(image: Any, margin: Any) -> Any:
+    """NaN at the pixels inside `margin` that lack a band, and otherwise 0."""
+    height, width = tf.unstack(tf.shape(image)[:2])
+    inside = image[margin : height - margin, margin : width - margin]
+    return tf.where(tf.reduce_all(tf.math.is_finite(inside), axis=-1), 0.0, np.nan)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,9 +60,41 @@ class Sampler:
             result, novelty, np.array(self.raw.card.label_quantiles, np.float32)
         )
         # A model that is lost errs in the same way all over that ground.
-        constant = tf.one_hot(noise.FIELDS - 1, noise.FIELDS)
+        constant = tf.one_hot(FIELDS - 1, FIELDS)
         added = (1 - lost) * np.array(self.calibration.added_shares, np.float32) + lost * constant
-        return result.with_error_term(added), forecast.mean_of(quantiles)
+        mean = forecast.mean_of(quantiles)
+        regional = self.calibration.regional * mean
+        return result.with_error_term(added).with_regional_error(regional), mean
+
+    def moments(self, image: Any, origin: Any, margin: Any) -> dict[str, Any]:
+        """The fields of `Moments` for the window inside `margin`, as `[H, W, ...]`."""
+        card, novelty = self.raw.card, self.raw.novelty(image, margin)
+
+        def one_member(index: Any) -> tuple[Any, ...]:
+            raw = self.raw.forecast(image, origin, margin, index, tf.zeros(1, tf.int64))
+            result, mean = self._served(raw, novelty)
+            stddev = forecast.stddev_of(result.quantiles)[..., None]
+            # A generator's own samples do not say how they are correlated.
+            unknown = tf.nn.relu(1 - tf.reduce_sum(result.shares, axis=-1, keepdims=True))
+            shares = result.unfactored * (result.shares + unknown * PRIOR_SHARES)
+            factors = stddev[..., :0] if result.factors is None else stddev * result.factors
+            return mean, stddev**2 * shares, factors, tf.nn.relu(result.quantiles)
+
+        means, *others = tf.map_fn(
+            one_member, tf.range(card.members), fn_output_signature=(tf.float32,) * 4
+        )
+        mean, variances, factors, quantiles = (tf.reduce_mean(x, axis=0) for x in (means, *others))
+        dissent = tf.transpose(means - mean, [1, 2, 0]) / card.members**0.5
+        gap = _gaps(image, margin)
+        planes = {
+            "mean": mean + gap,
+            "loadings": tf.sqrt(variances),
+            "factors": tf.concat([factors, dissent], axis=-1),
+            "quantiles": quantiles,
+        }
+        return {name: x * card.target_scale for name, x in planes.items()} | {
+            "novelty": novelty + gap
+        }
 
     def window(
         self, image: Any, origin: Any, seed: Any, sample_ids: Any, margin: Any
@@ -76,8 +118,7 @@ class Sampler:
         # A loop, because a copy of the sampler for each member takes seconds longer to load.
         empty = (tf.TensorArray(tf.float32, count, infer_shape=False) for _ in range(2))
         _, samples, means = tf.while_loop(lambda index, *_: index < count, one_member, (0, *empty))
-        inside = image[margin : margin + height, margin : margin + width]
-        gap = tf.where(tf.reduce_all(tf.math.is_finite(inside), axis=-1), 0.0, np.nan)
+        gap = _gaps(image, margin)
         means = tf.ensure_shape(means.stack(), [count, None, None])
         parts = [tf.ensure_shape(samples.read(index), [None] * 3) for index in range(count)]
         return {
@@ -108,6 +149,14 @@ class Sampler:
 
         return tf.function(tile, input_signature=self._specs(1, "margin"))
 
+    def moments_signature(self) -> Any:
+        specs = [
+            tf.TensorSpec((None, None, len(self.raw.card.bands)), tf.float32, "image"),
+            tf.TensorSpec((2,), tf.int32, "origin"),
+            tf.TensorSpec((), tf.int32, "margin"),
+        ]
+        return tf.function(self.moments, input_signature=specs)
+
     def default_signature(self) -> Any:
         def one(inputs: tuple[Any, ...]) -> tuple[Any, Any, Any]:
             result = self._window(*inputs, tf.constant(0))
@@ -125,11 +174,14 @@ class Sampler:
         return tf.function(serving_default, input_signature=self._specs(None))
 
 
-def save(path: Path, raw: RawModel, calibration: Calibration | None, seen: Seen) -> None:
+def save(
+    path: Path, raw: RawModel, calibration: Calibration | None, seen: Seen, plots: Anchors | None
+) -> None:
     served, card = Sampler(raw, calibration), dataclasses.replace(raw.card, calibration=calibration)
     signatures = {
         "serving_default": served.default_signature(),
         "tile": served.tile_signature(),
+        "moments": served.moments_signature(),
         "raw_tile": Sampler(raw, None).tile_signature(),
         **raw.signatures(),
     }
@@ -140,4 +192,6 @@ def save(path: Path, raw: RawModel, calibration: Calibration | None, seen: Seen)
         "seed": np.zeros(1, np.int32),
         "sample_ids": np.arange(card.members, dtype=np.int32)[None],
     }
-    saving.save(path, signatures, card, seen, warm_up)
+    saving.save(
+        path, signatures, card, seen, warm_up, {anchors.FILE: plots.arrays()} if plots else None
+    )

@@ -4,10 +4,11 @@ import dataclasses
 import importlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from baselines import progress
 from baselines.errors import UserError
 from baselines.exports.seen import Seen
 from baselines.ground import folder, regions, sites
@@ -20,9 +21,11 @@ from baselines.training.experiment import Outcome
 from baselines.training.run_folder import Run
 from baselines.training.weights import Weights
 from biomass.calibration import held_out
-from biomass.calibration.card import BiomassCard
-from biomass.core.options import BiomassOptions
+from biomass.core.options import BiomassOptions, DataOptions, GpOptions
 from biomass.inventory.exported import BiomassExport
+
+if TYPE_CHECKING:
+    from biomass.core.fitted import Fitted
 
 _SHAPING_FLAGS = ("width", "depth", "normalization", "robust_inputs")
 
@@ -42,70 +45,59 @@ class _Task:
 
     def describe(self, run: Run) -> list[str]:
         parts = (self.data.training, self.data.validation, self.data.testing)
-        counts = (sum(map(sites.count_labels, part)) for part in parts)
+        counts = [sum(map(sites.count_labels, part)) for part in parts]
         sizes = "{:,} training, {:,} validation and {:,} test labels".format(*counts)
+        if not self.data.validation:
+            sizes = f"{counts[0]:,} labels, all of which teach and are cross-validated"
         return [
             *self.data.notes,
             f"{sizes}, in bands {', '.join(b.name for b in self.data.bands)}.",
         ]
 
-    def train(self, run: Run, devices: Any, raw: Path) -> Callable[[], None]:
-        from biomass.calibration import forecast
-        from biomass.calibration.novelty import Novelty
-        from biomass.core import freezing
-        from biomass.core.member import Scaling
-        from biomass.core.trainer import Trainer
-        from biomass.methods import unet
+    def _fit(self, run: Run) -> "Fitted | None":
+        if not isinstance(run.options, GpOptions):
+            from biomass.core import networks
 
-        options, data = run.options, self.data
-        assert isinstance(options, BiomassOptions)
-        pixels, labels = sites.sample_pixels(data.training)
-        own = Scaling.fit(pixels, labels, options)
-        scaling = Scaling.from_arrays(self.pretrained.inputs) if self.pretrained else own
-        trainer = Trainer(options, data, scaling, run, devices, self.pretrained)
-        ensemble = importlib.import_module(self.module).train(trainer, options)
-        if run.is_chief:
-            Weights(ensemble.weights, scaling.as_arrays()).write(run.path)
-            card = BiomassCard(
-                bands=data.bands,
-                method=self.method,
-                train_seconds=trainer.seconds,
-                parameters=len(ensemble.weights) * ensemble.model.parameter_count,
-                target=data.target,
-                compositing=data.compositing,
-                pixel_metres=data.training[0].pixel_metres,
-                halo=unet.halo(options.depth),
-                members=len(ensemble.weights),
-                probabilistic=ensemble.model.probabilistic,
-                target_scale=scaling.target,
-                label_quantiles=np.quantile(labels / scaling.target, forecast.LEVELS).tolist(),
-            )
-            novelty = Novelty.fit(own.inputs, regions.whole(data.training), ensemble.held_out)
-            # Validation labels teach cross-fitted members, and tell the others when to stop.
-            seen = Seen(held_out.remembered([*data.training, *data.validation]))
-            freezing.save(raw, ensemble, novelty, card, seen)
-        return lambda: _calibrate(raw, ensemble.held_out if options.calibrate else [], run)
+            method = importlib.import_module(self.module).train
+            return networks.fit(method, self.data, run, self.pretrained)
+        from biomass.methods import gp
+
+        progress.log.info("Fitting on the CPU.")
+        return gp.fit(self.data, run.options)
+
+    def train(self, run: Run, raw: Path) -> Callable[[], None]:
+        from biomass.calibration.raw import RawModel
+
+        fitted, data, options = self._fit(run), self.data, run.options
+        assert isinstance(options, DataOptions)
+        if fitted is None:
+            return lambda: None
+        card = fitted.card(self.method, data)
+        # Validation labels teach cross-fitted members, and tell the others when to stop.
+        seen = Seen(held_out.remembered([*data.training, *data.validation]))
+        fitted.save_raw(raw, regions.whole(data.training), card, seen)
+        return lambda: fitted.save_served(
+            run.saved_model,
+            RawModel.of(BiomassExport.open(raw)),
+            options.calibrate,
+            not data.validation,
+        )
 
     def evaluate(self, run: Run) -> Outcome[BiomassExport]:
-        from biomass.reports import evaluation, page
+        from biomass.reports import cross_validation, evaluation, page
 
-        assert isinstance(run.options, BiomassOptions)
-        model = BiomassExport.open(run.path)
-        trials = evaluation.trials(model, self.data.testing)
-        result = evaluation.evaluate(model, trials, run.options.num_eval_samples)
-        subject = f"run {run.path.resolve().name}"
-        page.write(run.path / "report.html", subject, model, result)
+        assert isinstance(run.options, DataOptions)
+        model, count = BiomassExport.open(run.path), run.options.num_eval_samples
+        report, subject = run.path / "report.html", f"run {run.path.resolve().name}"
+        if not self.data.testing:
+            assert model.anchors is not None
+            scores = cross_validation.scores(model.anchors, count)
+            cross_validation.write(report, subject, model, scores)
+            metrics = cross_validation.metrics(model, scores)
+            return Outcome(model, metrics, [cross_validation.headline(model, metrics)])
+        result = evaluation.evaluate(model, evaluation.trials(model, self.data.testing), count)
+        page.write(report, subject, model, result)
         return Outcome(model, result.metrics, [page.headline(model, result.metrics)])
-
-
-def _calibrate(raw_path: Path, ground: list[held_out.HeldOut], run: Run) -> None:
-    from biomass.calibration import serving
-    from biomass.calibration.fitting import Calibrator
-    from biomass.calibration.raw import RawModel
-
-    raw = RawModel.of(BiomassExport.open(raw_path))
-    fitted = Calibrator(raw).fit(ground) if ground and raw.card.probabilistic else None
-    serving.save(run.saved_model, raw, fitted, raw.export.seen)
 
 
 def _pretrained(options: BiomassOptions, data: Dataset) -> Weights:
@@ -127,20 +119,23 @@ def _pretrained(options: BiomassOptions, data: Dataset) -> Weights:
     return weights
 
 
-def load_data(options: BiomassOptions) -> Dataset:
+def load_data(options: DataOptions) -> Dataset:
     """With `--pretrained`, in that model's bands."""
-    extra = getattr(options, "unlabeled_dir", "")
+    extra, pretrained = (getattr(options, flag, "") for flag in ("unlabeled_dir", "pretrained"))
     return folder.load(
         Path(options.data_dir),
         Imagery((), options.bands, stated_offset(options.sentinel2_offset)),
         Labels(label_nodata=options.label_nodata, target_unit=options.target_unit),
         Path(extra) if extra else None,
-        BiomassExport.open(options.pretrained).bands if options.pretrained else (),
+        BiomassExport.open(pretrained).bands if pretrained else (),
     )
 
 
-def run(module: str, options: BiomassOptions) -> Outcome[BiomassExport] | None:
-    """Runs the method whose `train(trainer, options)` is in `module`."""
-    data = load_data(options)
-    pretrained = _pretrained(options, data) if options.pretrained else None
+def run(module: str, options: DataOptions) -> Outcome[BiomassExport] | None:
+    """Runs the method in `module`. That of a network has a `train(trainer, options)`."""
+    data, pretrained = load_data(options), None
+    if isinstance(options, GpOptions) and not np.ptp(sites.sample_pixels(data.training)[1]):
+        raise UserError("All labels have one value, so there is nothing to learn. Check them.")
+    if isinstance(options, BiomassOptions) and options.pretrained:
+        pretrained = _pretrained(options, data)
     return experiment.conduct(_Task(module, data, pretrained), options)

@@ -1,23 +1,44 @@
 """The flags of the biomass training scripts."""
 
 import dataclasses
+from typing import Any, Self
 
 from baselines.cli import option
 from baselines.errors import UserError
 from baselines.labels.settings import NODATA_HELP
 from baselines.options import OFFSET_HELP, OFFSETS
-from baselines.training.options import TrainingOptions
+from baselines.training.options import RunOptions, TrainingOptions
+
+_LABELS_FOR_ALL_STEPS, _LEAST_SHARE_OF_STEPS = 2000, 0.06
 
 
 @dataclasses.dataclass(frozen=True)
-class BiomassOptions(TrainingOptions):
+class DataOptions(RunOptions):
+    """The flags of every method."""
+
     data_dir: str = option(
         "", "Holds {training,validation,testing}/<source>/<site>.tif.", required=True, path=True
     )
     label_nodata: tuple[str, ...] = option((), NODATA_HELP)
     sentinel2_offset: str | None = option(None, OFFSET_HELP, choices=OFFSETS, recipe=False)
-    pretrained: str = option("", "A finished run of the same script, to fine-tune.")
     target_unit: str = option("", "The labels' unit, if the data's folder does not tell it.")
+    fold_buffer: int = option(8, "Pixels around held-out labels that teach nothing.", low=0)
+    calibrate: bool = option(True, "Calibrate the export on held-out ground.")
+    num_eval_samples: int = option(
+        250, "Samples a pixel in evaluation.", low=20, high=2000, recipe=False
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class GpOptions(DataOptions):
+    max_labels: int = option(5000, "Of more labels, draw this many.", low=15, high=10_000)
+
+
+@dataclasses.dataclass(frozen=True)
+class BiomassOptions(TrainingOptions, DataOptions):
+    """Those of the networks."""
+
+    pretrained: str = option("", "A finished run of the same script, to fine-tune.")
     batch_size: int = option(16, "Patches a step, over all replicas.", low=1, high=4096)
     patch_size: int = option(32, "A patch's side in pixels.", low=16, high=512)
     base_learning_rate: float = option(1e-2, "The peak learning rate.", low=1e-12)
@@ -31,14 +52,19 @@ class BiomassOptions(TrainingOptions):
     target_scale: float | None = option(
         None, "Labels are divided by this. Default: by their spread.", low=1e-9
     )
-    calibrate: bool = option(True, "Calibrate the export on held-out ground.")
-    num_eval_samples: int = option(
-        250, "Samples a pixel in evaluation.", low=20, high=2000, recipe=False
-    )
 
     def check(self) -> None:
         if self.patch_size % 2 ** max(self.depth, 3):
             raise UserError(f"--patch_size must be a multiple of {2 ** max(self.depth, 3)}.")
+
+    def for_few_labels(self, count: int) -> Self:
+        """Shortens the default schedules, since few labels are soon learnt by heart."""
+        share = min(max(count / _LABELS_FOR_ALL_STEPS, _LEAST_SHARE_OF_STEPS), 1)
+        changed: dict[str, Any] = {"num_snapshots": 1} if hasattr(self, "num_snapshots") else {}
+        for name, value in vars(self).items():
+            if name.endswith("_steps") and value == getattr(type(self), name):
+                changed[name] = round(value * share)
+        return dataclasses.replace(self, **changed)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,9 +123,10 @@ class CwganOptions(SnapshotOptions):
             raise UserError("The critic needs --weight_clip or --gradient_penalty above 0.")
 
 
-METHODS: dict[str, BiomassOptions] = {
+METHODS: dict[str, DataOptions] = {
     "crps": CrpsOptions(),
     "cwgan": CwganOptions(),
     "deterministic": DeterministicOptions(),
+    "gp": GpOptions(),
     "multihead": MultiheadOptions(),
 }

@@ -21,8 +21,9 @@ from baselines.training.weights import Weights
 from biomass.calibration import forecast
 from biomass.calibration.held_out import HeldOut
 from biomass.calibration.noise import Noise
-from biomass.core.member import Member, Scaling
+from biomass.core.member import Member
 from biomass.core.options import BiomassOptions, SnapshotOptions
+from biomass.core.scaling import Scaling
 from biomass.methods import unet
 
 Kind = TypeVar("Kind", bound=Member)
@@ -46,18 +47,52 @@ class Ensemble:
     held_out: list[HeldOut]
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
+class Fold:
+    """The ground that one member learns from, and the ground that it is checked on."""
+
+    index: int
+    taught: list[Region]
+    held_out: list[Region]
+
+
+@dataclasses.dataclass(frozen=True)
 class Trainer:
+    """Without a `fold`, the training sites teach and the validation sites check."""
+
     options: BiomassOptions
     data: Dataset
     scaling: Scaling
     run: Run
     devices: Devices
     pretrained: Weights | None = None
-    seconds: float = 0.0
+    fold: Fold | None = None
+    keeps_earlier_steps: bool = True
+    stage_seconds: list[float] = dataclasses.field(default_factory=list)
 
-    def build(self, kind: type[Kind], member: int = 0) -> Kind:
+    def by_fold(self, count: int) -> list["Trainer"]:
+        """A trainer for each of `count` spatial folds."""
+        # The validation sites stay together, since they show how far new ground may differ.
+        last = [regions.whole(self.data.validation)] if self.data.validation else []
+        folds = regions.folds(self.data.training, count - len(last)) + last
+        return [
+            dataclasses.replace(
+                self, fold=Fold(index, [r for f in folds if f is not own for r in f], own)
+            )
+            for index, own in enumerate(folds)
+        ]
+
+    @property
+    def watched(self) -> list[Region]:
+        return self.fold.held_out if self.fold else regions.whole(self.data.validation)
+
+    def _stage_name(self, name: str) -> str:
+        prefix = f"fold_{self.fold.index}" if self.fold else ""
+        return "_".join(filter(None, (prefix, name)))
+
+    def build(self, kind: type[Kind]) -> Kind:
         """A new network with its optimiser, on the training devices."""
+        member = self.fold.index if self.fold else 0
         keras.utils.set_random_seed(self.options.seed * 64 + member)
         with self.devices.scope():
             model = kind(self.options, self.scaling)
@@ -73,20 +108,24 @@ class Trainer:
         return model
 
     def patches(self) -> Patches:
-        return Patches(regions.whole(self.data.training), self.options, [self.options.seed])
+        options, fold = self.options, self.fold
+        if fold is None:
+            return Patches(regions.whole(self.data.training), options, [options.seed])
+        hidden = [region.buffered(options.fold_buffer) for region in fold.held_out]
+        return Patches(fold.taught, options, [options.seed, fold.index], hidden)
 
     def ensemble(
         self, kind: type[Member], weights: list[list[np.ndarray]], held_out: Sequence[HeldOut] = ()
     ) -> Ensemble:
         """By default all members are calibrated together, on the validation sites."""
-        everyone = HeldOut(regions.whole(self.data.validation), list(range(len(weights))))
+        everyone = HeldOut(self.watched, list(range(len(weights))))
         return Ensemble(kind(self.options, self.scaling), weights, list(held_out or [everyone]))
 
-    def _reviewer(self, model: Member, watched: Sequence[Region]) -> Callable[[], dict[str, Any]]:
-        """Scores `model`'s current weights on some of the `watched` ground."""
+    def _reviewer(self, model: Member) -> Callable[[], dict[str, Any]]:
+        """Scores `model`'s current weights on some of the watched ground."""
         twin = type(model)(self.options, self.scaling)
         margin = unet.halo(self.options.depth)
-        pieces = regions.some_pieces(watched, _REVIEW_TILE, _REVIEW_PIXELS)
+        pieces = regions.some_pieces(self.watched, _REVIEW_TILE, _REVIEW_PIXELS)
         pieces.sort(key=Region.count, reverse=True)
         image_spec = tf.TensorSpec((None, None, len(self.data.bands)))
 
@@ -126,18 +165,17 @@ class Trainer:
         *,
         anneal: bool = True,
         learning_rate: float | None = None,
-        watched: Sequence[Region] = (),
     ) -> "History":
-        """Trains `model` on its own loss, scoring it on the `watched` ground.
+        """Trains `model` on its own loss, scoring it on the watched ground.
 
-        That ground is by default the validation sites. With `anneal` the rate follows one cycle,
-        and earlier weights are kept to choose from. Otherwise only the last are.
+        With `anneal` the rate follows one cycle, and earlier weights are kept to choose from.
+        Otherwise only the last are.
         """
-        score = self._reviewer(model, watched or regions.whole(self.data.validation))
+        score = self._reviewer(model)
         # Few labels are learnt by heart within a few steps, so look often at the start.
         early = {steps // 2**halvings for halvings in range(4, 7)} - {0}
         moments = loop.evenly(steps, _REVIEWS) | early
-        kept = sorted(moments) if anneal else [steps]
+        kept = sorted(moments) if anneal and self.keeps_earlier_steps else [steps]
         history = History(model.network, len(kept))
 
         def review(step: int) -> dict[str, Any]:
@@ -148,8 +186,9 @@ class Trainer:
 
         schedule = schedules.one_cycle(steps) if anneal else schedules.constant
         rate = learning_rate or self.options.base_learning_rate
+        name = self._stage_name(name)
         stage = loop.Stage(name, steps, batches, rate, schedule, review, moments, history)
-        self.seconds += loop.fit(model, stage, self.run, self.devices)
+        self.stage_seconds.append(loop.fit(model, stage, self.run, self.devices))
         return history
 
     def fit_snapshots(
@@ -162,7 +201,8 @@ class Trainer:
         """Trains `model` at a constant rate, then in cycles. Returns `member` after each."""
         cycles = range(1, options.num_snapshots + 1)
         ends = [options.train_steps + cycle * options.cycle_steps for cycle in cycles]
-        score = self._reviewer(member, regions.whole(self.data.validation))
+        score = self._reviewer(member)
+        folder = f"checkpoints/{self._stage_name('snapshots')}"
         snapshot = History(member.network, moments=1)
         checkpoint = tf.train.Checkpoint(weights=snapshot.weights)
 
@@ -170,17 +210,18 @@ class Trainer:
             if step in ends:  # Before the checkpoint that covers this step, so none is ever lost.
                 snapshot.record(0, 0.0, member.network)
                 with loop.saving():
-                    checkpoint.write(str(self.run.write_path / f"checkpoints/snapshots/{step}"))
+                    checkpoint.write(str(self.run.write_path / folder / str(step)))
             return score()
 
         schedule = schedules.warm_restarts(options.train_steps, options.cycle_steps)
         moments = frozenset(ends) | loop.evenly(max(1, options.train_steps), 4)
         rate = options.base_learning_rate
-        stage = loop.Stage("training", ends[-1], batches, rate, schedule, review, moments)
-        self.seconds += loop.fit(model, stage, self.run, self.devices)
+        name = self._stage_name("training")
+        stage = loop.Stage(name, ends[-1], batches, rate, schedule, review, moments)
+        self.stage_seconds.append(loop.fit(model, stage, self.run, self.devices))
         weights = []
         for step in ends if self.run.is_chief else ():
-            checkpoint.read(str(self.run.path / f"checkpoints/snapshots/{step}")).assert_consumed()
+            checkpoint.read(str(self.run.path / folder / str(step))).assert_consumed()
             weights.append(snapshot.at(0))
         return weights
 

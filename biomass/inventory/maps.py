@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 from rasterio.windows import Window
@@ -13,6 +14,9 @@ from baselines.rasters.scene import Scene
 from baselines.rasters.tiling import Arrays, Workplace
 from baselines.rasters.writing import Layout
 from biomass.inventory.exported import BiomassExport, Sampling
+
+if TYPE_CHECKING:
+    from biomass.kriging.conditioning import Pull
 
 LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 RASTERS = ("mean", "stddev", "quantiles", "aleatoric", "epistemic", "novelty", "samples")
@@ -42,11 +46,12 @@ class _Job:
     count: int
     seed: int
     keep_samples: bool
+    pull: "Pull | None"
 
     def __call__(self, window: Window) -> Arrays:
         """Each raster's part, as `[bands, H, W]`."""
-        draw = self.model.draw(self.scene.read, window, self.count, self.seed)
-        planes = {"mean": draw.estimate(), "novelty": draw.novelty, **draw.spreads()}
+        draw = self.model.draw(self.scene.read, window, self.count, self.seed, pull=self.pull)
+        planes = {"mean": draw.mean, "novelty": draw.novelty, **draw.spreads()}
         maps = {name: value[..., None] for name, value in planes.items()}
         rows = [regression.quantiles(np.sort(row), LEVELS) for row in draw.samples]
         maps["quantiles"] = np.stack(rows)
@@ -76,7 +81,9 @@ class Mapper:
             self.sampling.seed,
             self.keep_samples,
         )
-        job = _Job(self.model, self.scene, *settings)
+        job = _Job(
+            self.model, self.scene, *settings, self.model.pull(self.scene.grid, self.scene.read)
+        )
         windows = list(tiles(self.scene.grid.shape, self.sampling.tile_side))
         parts = tiling.run_tiles(
             job, windows, lambda: (self.model.identity(), self.scene.identity(), settings), place

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from baselines.backend import tf
-from baselines.ground import regions
-from baselines.ground.patches import Patches
 from biomass.calibration import forecast, noise
-from biomass.calibration.forecast import SCORES, Forecast
+from biomass.calibration.forecast import Forecast
 from biomass.calibration.held_out import HeldOut
 from biomass.core.member import Member, masked_mean
 from biomass.core.options import CrpsOptions
 from biomass.core.trainer import Ensemble, Trainer
+from biomass.kriging.moments import FIELDS, SCORES
 
 _BLOCK_SIZES = (2, 4, 8, 16)
 _SAMPLES = 4
@@ -29,7 +28,7 @@ def fair_crps(samples: Any, truth: Any) -> Any:
 
 def _split(outputs: Any) -> tuple[Any, Any]:
     """The U-Net's channels as rising quantiles, and as the noise fields' shares."""
-    sizes = [1, 1, len(SCORES) - 1, noise.FIELDS]
+    sizes = [1, 1, len(SCORES) - 1, FIELDS]
     median, spread, gaps, shares = tf.split(outputs, sizes, axis=-1)
     rises = tf.nn.softplus(spread + gaps - 1) + 1e-4
     from_median = (SCORES[None, :] > SCORES[:-1, None]) * 1.0 - (SCORES[:-1, None] < 0)
@@ -46,7 +45,7 @@ def _draw(quantiles: Any, shares: Any, seed: Any, count: int) -> Any:
 class FieldGenerator(Member):
     """Runs the U-Net once. A light head turns noise fields of several scales into samples."""
 
-    output_channels = len(SCORES) + 1 + noise.FIELDS
+    output_channels = len(SCORES) + 1 + FIELDS
 
     def forecast(self, network: Any, x: Any, valid: Any) -> Forecast:
         return Forecast(*_split(network(x[None], valid[None])[0]))
@@ -73,17 +72,12 @@ class FieldGenerator(Member):
 
 
 def train(trainer: Trainer, options: CrpsOptions) -> Ensemble:
-    # The validation sites stay together, since they show how far new ground may differ.
-    folds = regions.folds(trainer.data.training, options.num_folds - 1)
-    folds.append(regions.whole(trainer.data.validation))
-    histories = []
-    for index, fold in enumerate(folds):
-        others = [region for other in folds if other is not fold for region in other]
-        patches = Patches(others, options, [options.seed, index], hidden=fold)
-        model = trainer.build(FieldGenerator, index)
-        histories.append(
-            trainer.fit(f"fold_{index}", model, patches, options.train_steps, watched=fold)
-        )
+    trainers = trainer.by_fold(options.num_folds)
+    folds = [own.watched for own in trainers]
+    histories = [
+        own.fit("", own.build(FieldGenerator), own.patches(), options.train_steps)
+        for own in trainers
+    ]
     # One stopping point for all. Each fold's own best would be a moment that happens to cancel
     # that fold's regional bias, and so would hide it from calibration.
     sizes = [sum(region.count() for region in fold) for fold in folds]

@@ -15,6 +15,7 @@ from biomass.calibration.forecast import Forecast
 from biomass.core.member import Member, masked_mean
 from biomass.core.options import CwganOptions
 from biomass.core.trainer import Ensemble, Trainer
+from biomass.kriging.moments import FIELDS
 from biomass.methods import unet
 from biomass.methods.crps import FieldGenerator
 from biomass.methods.deterministic import independent_pixels, positive
@@ -33,7 +34,7 @@ class PaperGenerator(Member):
         return positive(network(tf.concat([x, z[:, None, None] * valid], axis=-1), valid))[..., 0]
 
     def _latents(self, keys: Any) -> Any:
-        return tf.transpose(noise.normals(keys, noise.FIELDS, self.noise_channels))
+        return tf.transpose(noise.normals(keys, FIELDS, self.noise_channels))
 
     def forecast_for(self, network: Any, x: Any, valid: Any, keys: Any) -> Forecast:
         def samples(keys: Any) -> Any:

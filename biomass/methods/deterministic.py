@@ -3,16 +3,16 @@
 from typing import Any
 
 from baselines.backend import tf
-from biomass.calibration import noise
-from biomass.calibration.forecast import SCORES, Forecast
+from biomass.calibration.forecast import Forecast
 from biomass.core.member import Member, masked_mean
 from biomass.core.options import DeterministicOptions
 from biomass.core.trainer import Ensemble, Trainer
+from biomass.kriging.moments import FIELDS, SCORES
 
 
 def independent_pixels(mean: Any, stddev: Any) -> Forecast:
     """Gaussians, `[H, W, 1]` each, with no correlation between pixels."""
-    return Forecast(mean + stddev * SCORES, tf.ones_like(mean) * tf.one_hot(0, noise.FIELDS))
+    return Forecast(mean + stddev * SCORES, tf.ones_like(mean) * tf.one_hot(0, FIELDS))
 
 
 def positive(outputs: Any) -> Any:

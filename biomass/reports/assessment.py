@@ -128,7 +128,7 @@ def _recalibrate(model: BiomassExport, labelled: Sequence[Site], path: Path) -> 
         trials += [Trial(region, tile) for region in fold]
     whole = HeldOut([region for fold in folds for region in fold], everyone, local=True)
     seen = Seen(model.seen.trained, held_out.remembered(labelled))
-    serving.save(path, raw, calibrator.fit([whole]), seen)
+    serving.save(path, raw, calibrator.fit([whole]), seen, model.anchors)
     return trials
 
 

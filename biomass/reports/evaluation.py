@@ -15,9 +15,11 @@ from baselines.metrics import intervals, regression
 from baselines.metrics.regression import BLOCK_SIDES
 from baselines.rasters.grid import cut
 from biomass.inventory.exported import BiomassExport, Tile
+from biomass.kriging.conditioning import Pull
 
 Scores = dict[str, np.ndarray]
 _CLASSES = 5
+_NEED_UNCERTAINTY = ("qce", "coverage_90", "width_90", "aleatoric", "epistemic")
 _FEWEST_SAMPLES_A_MEMBER = 10
 # Errors are correlated in space, so the metrics' intervals count squares, not pixels: the largest
 # squares of which there are enough.
@@ -79,14 +81,15 @@ def _score_piece(
     piece: Region,
     count: int,
     tile: Tile,
+    pull: Pull | None,
     members: int,
     rng: np.random.Generator,
 ) -> dict[str, Scores]:
     """Scores by what they describe: `pixels`, `area_<side>` and, for so many, `member_<i>`."""
-    draw = model.draw(functools.partial(cut, piece.site.image), piece.window, count, tile=tile)
+    draw = model.draw(functools.partial(cut, piece.site.image), piece.window, count, 0, tile, pull)
     labelled = np.isfinite(piece.label)
     samples, truth = draw.samples[labelled], piece.label[labelled]
-    pixels = regression.score(samples, truth, rng, draw.estimate()[labelled])
+    pixels = regression.score(samples, truth, rng, draw.mean[labelled])
     planes = {**draw.spreads(), "novelty": draw.novelty}
     pixels |= {name: planes[name][labelled] for name in ("aleatoric", "epistemic", "novelty")}
     rows, columns = np.nonzero(labelled)
@@ -133,14 +136,25 @@ def _intervals(pixels: Scores) -> dict[str, float]:
         clusters = np.ravel_multi_index(squares, [axis.max() + 1 for axis in squares])
         if len(np.unique(clusters)) >= _FEWEST_CLUSTERS:
             break
-    lower, upper = np.sqrt(np.maximum(intervals.mean(pixels["error"] ** 2, clusters), 0))
-    bounds = {
+    return bounds(pixels, clusters)
+
+
+def bounds(scores: Scores, clusters: np.ndarray) -> dict[str, float]:
+    """The metrics' intervals, with each of `clusters` as one observation."""
+    lower, upper = np.sqrt(np.maximum(intervals.mean(scores["error"] ** 2, clusters), 0))
+    found = {
         "test/rmse": (lower, upper),
-        "test/bias": intervals.mean(pixels["error"], clusters),
-        "test/crps": intervals.mean(pixels["crps"], clusters),
-        "test/coverage_90": intervals.share(pixels["covered"], clusters),
+        "test/bias": intervals.mean(scores["error"], clusters),
+        "test/crps": intervals.mean(scores["crps"], clusters),
+        "test/coverage_90": intervals.share(scores["covered"], clusters),
     }
-    return intervals.named(bounds) | {"test/count_clusters": len(np.unique(clusters))}
+    return intervals.named(found) | {"test/count_clusters": len(np.unique(clusters))}
+
+
+def defined(model: BiomassExport, metrics: dict[str, float]) -> dict[str, float]:
+    """Without those that need uncertainty, if the model has none."""
+    undefined = () if model.card.probabilistic else _NEED_UNCERTAINTY
+    return {k: v for k, v in metrics.items() if not any(w in k.rsplit("/")[-1] for w in undefined)}
 
 
 def _pooled(
@@ -152,10 +166,13 @@ def _pooled(
     rng: np.random.Generator,
 ) -> dict[str, Scores]:
     parts = collections.defaultdict(list)
+    pulls = {s: None if raw else model.pull(s.grid, functools.partial(cut, s.image)) for s in sites}
     for trial in tried:
         tile = model.signature("raw_tile") if raw else trial.tile
         for piece in trial.region.pieces(max(BLOCK_SIDES)):
-            scores = _score_piece(model, piece, count, tile, model.card.members * raw, rng)
+            scores = _score_piece(
+                model, piece, count, tile, pulls[piece.site], model.card.members * raw, rng
+            )
             scores["pixels"]["site"] = np.full(piece.count(), sites.index(piece.site))
             for name, own in scores.items():
                 parts[name].append(own)
@@ -185,10 +202,6 @@ def evaluate(model: BiomassExport, tried: Sequence[Trial], count: int) -> Evalua
     for side in BLOCK_SIDES:
         if area := served.get(f"area_{side}"):
             metrics[f"test/count_{side}x{side}"] = len(area["truth"])
-    if not model.card.probabilistic:
-        undefined = ("qce", "coverage_90", "width_90", "aleatoric", "epistemic")
-        metrics = {
-            k: v for k, v in metrics.items() if not any(w in k.rsplit("/")[-1] for w in undefined)
-        }
-        curves = {}
-    return Evaluation(metrics, curves, tried, sites, pixels)
+    return Evaluation(
+        defined(model, metrics), curves if model.card.probabilistic else {}, tried, sites, pixels
+    )

@@ -17,7 +17,7 @@ from baselines.report.page import Section
 from biomass.inventory.exported import BiomassExport
 from biomass.reports.evaluation import Evaluation
 
-_COLUMNS = {
+COLUMNS = {
     "rmse": "RMSE", "bias": "Bias", "crps": "CRPS", "qce": "QCE",
     "coverage_90": "90% coverage", "width_90": "90% width",
 }  # fmt: skip
@@ -41,7 +41,7 @@ def _maps(model: BiomassExport, result: Evaluation) -> Figure:
     pieces = ((piece, trial.tile) for trial in result.trials for piece in trial.region.pieces(256))
     piece, tile = max(pieces, key=lambda pair: pair[0].count())
     draw = model.draw(functools.partial(cut, piece.site.image), piece.window, 100, tile=tile)
-    spreads, image = draw.spreads() | {"mean": draw.estimate()}, cut(piece.site.image, piece.window)
+    spreads, image = draw.spreads() | {"mean": draw.mean}, cut(piece.site.image, piece.window)
     top = float(
         np.quantile(np.r_[piece.label[np.isfinite(piece.label)], spreads["mean"].ravel()], 0.995)
     )
@@ -102,10 +102,10 @@ def write(path: Path, subject: str, model: BiomassExport, result: Evaluation) ->
 
     def table(rows: dict[str, str]) -> list[list[Any]]:
         body = [
-            [name, *(metrics.get(f"{key}{column}") for column in _COLUMNS)]
+            [name, *(metrics.get(f"{key}{column}") for column in COLUMNS)]
             for name, key in rows.items()
         ]
-        return [["", *_COLUMNS.values()], *body]
+        return [["", *COLUMNS.values()], *body]
 
     classes = {
         k.rsplit("/")[-1].replace("-inf", " and over"): v
@@ -114,7 +114,7 @@ def write(path: Path, subject: str, model: BiomassExport, result: Evaluation) ->
     }
     pooled = table({name: f"test/{prefix}" for prefix, name in _VERSIONS.items()})
     bounds = [
-        [f"{side} bound", *(metrics.get(f"test/{column}_{side}") for column in _COLUMNS)]
+        [f"{side} bound", *(metrics.get(f"test/{column}_{side}") for column in COLUMNS)]
         for side in ("lower", "upper")
     ]
     sections = [

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -41,11 +40,13 @@ class _Task:
             + f" in bands {', '.join(band.name for band in chips.bands)}.",
         ]
 
-    def train(self, run: Run, devices: Any, raw: Path) -> Callable[[], None]:
+    def train(self, run: Run, raw: Path) -> Callable[[], None]:
+        from baselines.training.devices import set_up
         from eurosat.core import frozen, training
 
         options, chips = run.options, self.data
         assert isinstance(options, LandUseOptions)
+        devices = set_up(options)
         backbone = training.backbone_for(options, chips, self.start)
         frozen.check_exportable(backbone)
         trained = [

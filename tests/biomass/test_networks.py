@@ -5,12 +5,12 @@ import scipy.stats
 from baselines import cli
 from baselines.backend import tf
 from baselines.metrics import regression
-from biomass.calibration import forecast, marginals, noise
-from biomass.calibration.forecast import SCORES
+from biomass.calibration import forecast, marginals
 from biomass.calibration.noise import Noise
 from biomass.calibration.spatial_error import Blocks, missing_regional_share
-from biomass.core.member import Scaling
 from biomass.core.options import CrpsOptions, CwganOptions, DeterministicOptions, MultiheadOptions
+from biomass.core.scaling import Scaling
+from biomass.kriging.moments import FIELDS, SCALES, SCORES
 from biomass.methods import unet
 from biomass.methods.crps import FieldGenerator, fair_crps
 from biomass.methods.cwgan import Cwgan, PaperGenerator
@@ -78,13 +78,13 @@ def test_a_window_with_its_halo_gives_the_whole_scenes_answer(depth, normalizati
 
 def test_noise_is_standard_normal_and_tied_to_position():
     source = Noise(7, tf.range(4000), -5, 30, 20, 20)
-    for index in range(noise.FIELDS):
+    for index in range(FIELDS):
         field = source.field(index).numpy()
         assert (
             np.abs(field.std(axis=-1) - 1).max() < 0.05 and np.abs(field.mean(axis=-1)).max() < 0.07
         )
         assert scipy.stats.kstest(field[0, 0], "norm").pvalue > 1e-3
-    for index in range(len(noise.SCALES)):
+    for index in range(len(SCALES)):
         part = Noise(7, tf.constant([9, 3]), 2, 41, 5, 6).field(index)
         np.testing.assert_allclose(
             part, source.field(index).numpy()[7:12, 11:17][..., [9, 3]], atol=1e-5
@@ -139,9 +139,9 @@ def test_reshaping_a_skewed_forecast_leaves_totals_unbiased():
 
 
 def test_regional_error_from_four_sites_covers_a_fifth_as_stated():
-    rng, shares, covered = np.random.default_rng(0), np.eye(1 + noise.FIELDS)[1], []
+    rng, shares, covered = np.random.default_rng(0), np.eye(1 + FIELDS)[1], []
     for *seen, new in rng.normal(0, 0.2, (3000, 5)):
-        regions = [Blocks(np.array([error]), np.eye(1 + noise.FIELDS)[-1:], 1) for error in seen]
+        regions = [Blocks(np.array([error]), np.eye(1 + FIELDS)[-1:], 1) for error in seen]
         variance = missing_regional_share(shares, regions, [1] * 4, sites=4)
         covered.append(abs(new) < 1.645 * variance**0.5)
     assert np.mean(covered) == pytest.approx(0.9, abs=0.02)
