@@ -15,27 +15,37 @@ def stated_offset(text: str | None) -> int | None:
 
 
 @dataclasses.dataclass(frozen=True)
-class ImageryOptions(Options):
+class ReadingOptions(Options):
     """The flags of every script that reads a user's imagery and writes a result."""
 
-    input: tuple[str, ...] = option(
-        (), "Imagery: files, folders or archives, with commas.", required=True
-    )
     bands: tuple[str, ...] = option((), "Names of the input's bands, in the order of the files.")
     sentinel2_offset: str | None = option(None, OFFSET_HELP, choices=OFFSETS)
     overwrite: bool = option(False, "Replace an earlier result of this toolkit's.")
 
-    @property
-    def imagery(self) -> Imagery:
-        return Imagery(self.input, self.bands, stated_offset(self.sentinel2_offset))
+    def imagery_of(self, paths: tuple[str, ...]) -> Imagery:
+        return Imagery(paths, self.bands, stated_offset(self.sentinel2_offset))
 
 
 @dataclasses.dataclass(frozen=True)
-class MappingOptions(ImageryOptions):
-    """The flags of every script that applies a model to a scene."""
+class ImageryOptions(ReadingOptions):
+    input: tuple[str, ...] = option(
+        (), "Imagery: files, folders or archives, with commas.", required=True
+    )
 
+    @property
+    def imagery(self) -> Imagery:
+        return self.imagery_of(self.input)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelOptions(ReadingOptions):
     model_dir: str = option("", "A run's folder, or its SavedModel.", required=True, path=True)
     scheduler: str = option("", "The address of a Dask scheduler to spread the tiles over.")
+
+
+@dataclasses.dataclass(frozen=True)
+class MappingOptions(ModelOptions, ImageryOptions):
+    """The flags of every script that applies a model to one scene."""
 
 
 @dataclasses.dataclass(frozen=True)

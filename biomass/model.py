@@ -20,7 +20,7 @@ from baselines.report import assessment as assessment_files
 from baselines.report.assessment import Assessment
 from biomass.inventory import maps
 from biomass.inventory.exported import BiomassExport, Sampling
-from biomass.inventory.settings import Planning, StockTotalling
+from biomass.inventory.settings import ChangeTotalling, Planning, StockTotalling
 from biomass.reports import assessment
 
 if TYPE_CHECKING:
@@ -94,11 +94,53 @@ class BiomassModel(BiomassExport):
                 )
         return dataclasses.replace(result, parcels=result.parcels.set_axis(table.index))
 
+    @contextlib.contextmanager
+    def _scenes(
+        self, dates: Sequence[Any], bands: Sequence[str], offset: int | None, flags: dict[str, Any]
+    ) -> Iterator[list[Opened]]:
+        """Takes the second date's own keywords out of `flags`."""
+        later = flags.pop("after_bands", bands), flags.pop("after_sentinel2_offset", offset)
+        with contextlib.ExitStack() as stack:
+            pairs = zip(dates, [(bands, offset), later], strict=False)
+            yield [stack.enter_context(self._scene(imagery, *how)) for imagery, how in pairs]
+
+    def change(
+        self,
+        before: Any,
+        after: Any,
+        parcels: Any,
+        *,
+        plots: Any = None,
+        maps: bool = False,
+        bands: Sequence[str] = (),
+        sentinel2_offset: int | None = None,
+        layer: str = "",
+        scheduler: str = "",
+        **flags: Any,
+    ) -> "Totals":
+        """The tables of `change.py`. With `maps`, the result's `maps` are an xarray Dataset."""
+        from biomass.dates.maps import layouts
+        from biomass.inventory import change
+
+        table, place = frames.as_shapes(parcels, layer), Workplace(scheduler=scheduler)
+        with (
+            frames.as_file(plots) as path,
+            self._scenes([before, after], bands, sentinel2_offset, flags) as (first, second),
+        ):
+            settings = cli.with_values(ChangeTotalling(), plots=path, **flags)
+            done, mapped = change.total(self, first, second, table, settings, place), None
+            if maps:
+                own = layouts(self, settings.interval)
+                mapped = arrays.as_dataset(first.scene.grid, own, done.map_tiles(place), {})
+        rows = done.totals.parcels.set_axis(table.index)
+        return dataclasses.replace(done.totals, parcels=rows, maps=mapped)
+
     def plan(
         self,
         imagery: Any,
         parcels: Any,
         *,
+        after: Any = None,
         bands: Sequence[str] = (),
         sentinel2_offset: int | None = None,
         layer: str = "",
@@ -106,16 +148,12 @@ class BiomassModel(BiomassExport):
         **flags: Any,
     ) -> "Plan":
         """The plots of `plan.py`, and what to expect of them."""
-        from baselines.labels.parcels import Parcels
         from biomass.inventory import planning
-        from biomass.inventory.sums import Stock
 
-        settings, table = cli.with_values(Planning(), **flags), frames.as_shapes(parcels, layer)
-        with self._scene(imagery, bands, sentinel2_offset) as opened:
-            placed = Parcels.place(table, opened.scene.grid, settings.pixel_size)
-            return planning.plan(
-                Stock(self, opened.scene), placed, settings, Workplace(scheduler=scheduler)
-            )
+        table, dates = frames.as_shapes(parcels, layer), [imagery, *[after] * (after is not None)]
+        with self._scenes(dates, bands, sentinel2_offset, flags) as scenes:
+            settings = cli.with_values(Planning(), **flags)
+            return planning.plan(self, scenes, table, settings, Workplace(scheduler=scheduler))
 
     def evaluate(
         self,

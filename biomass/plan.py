@@ -4,7 +4,8 @@
         --parcels=parcels.gpkg --num_plots=60 --output=plots.gpkg
 
 Measure every plot, add its biomass in t/ha as the column agb, and give the file to totals.py with
---plot_design=random.
+--plot_design=random. With --after the plots are for change: measure them at both dates, and give
+the file to change.py.
 """
 
 import dataclasses
@@ -14,22 +15,20 @@ from baselines import cli, outputs
 from baselines.options import MappingOptions
 from baselines.rasters.tiling import Workplace
 from biomass.inventory.exported import BiomassExport
-from biomass.inventory.settings import ParcelFiles, Planning
+from biomass.inventory.settings import ParcelFiles, Planning, SecondDate
 from biomass.reports import summaries
 
 LAYER = "plots"
 
 
 @dataclasses.dataclass(frozen=True)
-class PlanOptions(ParcelFiles, Planning, MappingOptions):
+class PlanOptions(ParcelFiles, Planning, SecondDate, MappingOptions):
     pass
 
 
 def main(options: PlanOptions) -> None:
     from baselines.labels import vectors  # GeoPandas would slow --help.
-    from baselines.labels.parcels import Parcels
     from biomass.inventory import planning
-    from biomass.inventory.sums import Stock
 
     model, output = BiomassExport.open(options.model_dir), Path(options.output)
     model.check_is_biomass()
@@ -39,12 +38,12 @@ def main(options: PlanOptions) -> None:
     }
     with outputs.staged(output.parent, results, options.overwrite) as work:
         given = vectors.read(Path(options.parcels), options.layer)
-        opened = model.open_scene(options.imagery)
-        parcels = Parcels.place(given, opened.scene.grid, options.pixel_size)
-        place = Workplace(work, options.scheduler)
-        done = planning.plan(Stock(model, opened.scene), parcels, options, place)
+        dates = [options.imagery, *[options.second_date(options.imagery)] * bool(options.after)]
+        scenes = [model.open_scene(imagery) for imagery in dates]
+        done = planning.plan(model, scenes, given, options, Workplace(work, options.scheduler))
         vectors.write(done.plots, work / output.name, LAYER, earlier=output)
-    lines = [opened.warning, *summaries.of_plan(done, options.interval), *opened.files]
+    lines = [each.warning for each in scenes] + summaries.of_plan(done, options.interval)
+    lines += [line for each in scenes for line in each.files]
     print(*filter(None, lines), f"Plots: {output}", sep="\n")
 
 

@@ -10,7 +10,7 @@ resumes after a kill.
 import dataclasses
 from pathlib import Path
 
-from baselines import cli, outputs, provenance
+from baselines import cli, provenance
 from baselines.options import MappingOptions
 from baselines.rasters import writing
 from baselines.rasters.tiling import Workplace
@@ -30,10 +30,8 @@ class PredictOptions(Sampling, MappingOptions):
 def main(options: PredictOptions) -> None:
     model = BiomassExport.open(options.model_dir)
     layouts = maps.layouts(model, options, options.save_samples)
-    results = {f"{name}.tif": writing.is_result for name in maps.RASTERS}
-    results[PREVIEW] = provenance.signed_picture
-    unwritten = [f"{name}.tif" for name in maps.RASTERS if name not in layouts]
-    with outputs.staged(Path(options.output_dir), results, options.overwrite, unwritten) as work:
+    folder, picture = Path(options.output_dir), {PREVIEW: provenance.signed_picture}
+    with writing.staged(folder, maps.RASTERS, layouts, options.overwrite, picture) as work:
         opened = model.open_scene(options.imagery)
         mapper = maps.Mapper(model, opened.scene, options, options.save_samples)
         parts = mapper.tiles(Workplace(work, options.scheduler))

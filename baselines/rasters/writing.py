@@ -15,7 +15,7 @@ import rasterio.shutil
 from rasterio._err import CPLE_BaseError
 from rasterio.windows import Window
 
-from baselines import provenance
+from baselines import outputs, provenance
 from baselines.errors import UserError
 from baselines.listing import Entry
 from baselines.quiet import silenced
@@ -164,6 +164,19 @@ def write_results(
         for window, maps in parts:
             for name, draft in drafts.items():
                 draft.write(maps[name], window)
+
+
+def staged(
+    folder: Path,
+    names: Sequence[str],
+    layouts: Mapping[str, Layout],
+    overwrite: bool,
+    others: Mapping[str, provenance.Check] | None = None,
+) -> outputs.Staging:
+    """Stages the maps in `layouts`, and `others`. Earlier maps with any of the `names` go."""
+    results = {f"{name}.tif": is_result for name in names} | dict(others or {})
+    unwritten = [f"{name}.tif" for name in names if name not in layouts]
+    return outputs.staged(folder, results, overwrite, unwritten)
 
 
 def is_result(file: Entry | Path) -> bool:

@@ -8,20 +8,27 @@ import scipy.special
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """A figure, its variance, and the degrees of freedom of that variance."""
+    """A figure, its variance, the degrees of freedom of that variance, and any `skewness`."""
 
     value: float
     variance: float
     degrees: int
+    skewness: float = 0.0
 
     def times(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.variance * factor**2, self.degrees)
+        return dataclasses.replace(
+            self, value=self.value * factor, variance=self.variance * factor**2
+        )
 
     def half_width(self, level: float) -> float:
         return float(scipy.special.stdtrit(self.degrees, (1 + level) / 2) * np.sqrt(self.variance))
 
     def bounds(self, level: float) -> tuple[float, float]:
-        return self.value - self.half_width(level), self.value + self.half_width(level)
+        """Student's, with the side of a long tail moved out by Johnson's (1978) correction."""
+        quantile = scipy.special.stdtrit(self.degrees, (1 + level) / 2)
+        shift = self.skewness * (2 * quantile**2 + 1) / 6
+        reach = np.sqrt(self.variance) * np.array([min(shift, 0) - quantile, max(shift, 0) + quantile])
+        return self.value + float(reach[0]), self.value + float(reach[1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,6 +104,20 @@ def assisted_mean(
     correction = (len(values) - 1) / (len(values) - 2)
     variance = design.variance_of_sum(calibrated * residuals) * correction
     return Estimate(float(calibrated @ values), variance, design.degrees - 1)
+
+
+def difference_mean(
+    design: Design, values: np.ndarray, mapped: np.ndarray, map_mean: float
+) -> Estimate:
+    """The difference estimator: the map's mean, and the sample's mean of what it lacks.
+
+    It suits rare events, of which a sample has too few to fit a slope.
+    """
+    residuals = values - mapped
+    found = plain_mean(design, residuals)
+    totals = np.bincount(design.clusters, design.weights * (residuals - found.value))
+    skewness = np.sum(totals**3) / max(np.sum(totals**2) ** 1.5, 1e-300)
+    return Estimate(map_mean + found.value, found.variance, found.degrees, float(skewness))
 
 
 def simple_sample_worth(design: Design, values: np.ndarray, estimate: Estimate) -> float:

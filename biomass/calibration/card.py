@@ -17,7 +17,7 @@ class Calibration:
         added_shares: The share of variance that moves onto each noise field.
         checked_side: The largest square, in pixels a side, of which enough were held out.
         regional: The standard deviation of a further error, which a whole region shares, as a
-            share of each pixel's estimate.
+            share of each pixel's `regional.exposure`.
     """
 
     scores: list[float]

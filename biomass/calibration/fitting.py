@@ -11,7 +11,7 @@ from baselines.backend import tf
 from baselines.ground import regions, scattered
 from baselines.ground.regions import Region
 from baselines.rasters.grid import cut, grown
-from biomass.calibration import forecast, marginals, sparse, spatial_error
+from biomass.calibration import forecast, marginals, regional, sparse, spatial_error
 from biomass.calibration.card import Calibration
 from biomass.calibration.held_out import HeldOut
 from biomass.calibration.noise import Noise
@@ -23,6 +23,15 @@ _PIECE, _SMALL_PIECE = 512, 64
 _MOST_PIXELS = 1_500_000
 _MOST_MARGINAL_PIXELS = 100_000
 _SAMPLES, _FEWEST_SAMPLES_A_MEMBER = 32, 8
+
+
+@dataclasses.dataclass(frozen=True)
+class _Measured:
+    """A held-out `piece`, its blocks, and its mean exposure to the regional error."""
+
+    piece: Region
+    by_size: list[Blocks]
+    exposure: float
 
 
 class Calibrator:
@@ -105,44 +114,41 @@ class Calibrator:
         found = self._over([everyone], self._quantiles, scores)
         return np.hstack([np.stack(own)[:, np.isfinite(piece.label)] for piece, own in found])
 
-    def _blocks(
-        self, held_out: Sequence[HeldOut], scores: np.ndarray
-    ) -> list[tuple[Region, list[Blocks]]]:
+    def _measure(self, held_out: Sequence[HeldOut], scores: np.ndarray) -> Iterator[_Measured]:
         count = max(_FEWEST_SAMPLES_A_MEMBER, _SAMPLES // len(held_out[0].members))
         # The constant field has one number a sample, so even spacing removes its sampling noise.
         even = scipy.special.ndtri((np.arange(count) + 0.5) / count)
-        scale = np.float32(self._raw.card.target_scale)
-        return [
-            (piece, spatial_error.measure(np.concatenate(outputs, axis=-1), piece.label / scale))
-            for piece, outputs in self._over(
-                held_out, self._samples, scores, np.float32(even / even.std())
-            )
-        ]
+        card, constant = self._raw.card, np.float32(even / even.std())
+        for piece, outputs in self._over(held_out, self._samples, scores, constant):
+            samples, truth = np.concatenate(outputs, -1), piece.label / np.float32(card.target_scale)
+            means = samples[np.isfinite(truth), -1].mean(axis=-1)
+            exposure = float(np.mean(regional.exposure(means, card.label_quantiles)))
+            yield _Measured(piece, spatial_error.measure(samples, truth), exposure)
 
     def fit(self, held_out: Sequence[HeldOut]) -> Calibration:
         """The last of `held_out` is the validation sites, unless it is local."""
+        last = held_out[-1]
         if scattered.are_scattered([region for fold in held_out for region in fold.regions]):
-            return sparse.fit(self._raw, sparse.Checks.of(self._raw, held_out), held_out[-1].local)
+            return sparse.fit(self._raw, sparse.Checks.of(self._raw, held_out), last.local)
         pixels = self._pixels(held_out)
         scores = marginals.fit(*pixels)
         if len(held_out) > 1:
             scores = marginals.allow_for_mixing(scores, self._every_member(held_out, scores))
-        measured = self._blocks(held_out, scores)
-        by_size = [
-            Blocks.joined(same) for same in zip(*(blocks for _, blocks in measured), strict=True)
-        ]
+        measured = list(self._measure(held_out, scores))
+        by_size = list(map(Blocks.joined, zip(*(each.by_size for each in measured), strict=True)))
         shares = spatial_error.fit_shares(by_size)
-        regional = 0.0
-        if not held_out[-1].local:
-            new_sites = {region.site for region in held_out[-1].regions}
-            there = [
-                (blocks[-1], piece.count()) for piece, blocks in measured if piece.site in new_sites
-            ]
-            wholes, counts = zip(*there, strict=True)
-            regional = spatial_error.regional_error(shares, wholes, counts, len(new_sites))
         return Calibration(
             marginals.keep_the_mean(scores, *pixels).tolist(),
             shares[1:].tolist(),
             spatial_error.checked_side(by_size),
-            regional,
+            0.0 if last.local else _regional(measured, last, shares),
         )
+
+
+def _regional(measured: Sequence[_Measured], new: HeldOut, shares: np.ndarray) -> float:
+    sites = {region.site for region in new.regions}
+    there = [each for each in measured if each.piece.site in sites]
+    wholes = Blocks.joined([each.by_size[-1] for each in there])
+    exposures, labels = np.transpose([(each.exposure, each.piece.count()) for each in there])
+    excess = wholes.errors**2 - wholes.variances @ shares
+    return regional.updated(excess, exposures, labels, len(sites))

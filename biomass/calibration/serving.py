@@ -10,7 +10,7 @@ import numpy as np
 from baselines.backend import tf
 from baselines.exports import saving
 from baselines.exports.seen import Seen
-from biomass.calibration import forecast, marginals
+from biomass.calibration import forecast, marginals, regional
 from biomass.calibration.card import Calibration
 from biomass.calibration.forecast import Forecast
 from biomass.calibration.noise import Noise
@@ -63,8 +63,8 @@ class Sampler:
         constant = tf.one_hot(FIELDS - 1, FIELDS)
         added = (1 - lost) * np.array(self.calibration.added_shares, np.float32) + lost * constant
         mean = forecast.mean_of(quantiles)
-        regional = self.calibration.regional * mean
-        return result.with_error_term(added).with_regional_error(regional), mean
+        stddev = self.calibration.regional * regional.exposure(mean, self.raw.card.label_quantiles)
+        return result.with_error_term(added).with_regional_error(stddev), mean
 
     def moments(self, image: Any, origin: Any, margin: Any) -> dict[str, Any]:
         """The fields of `Moments` for the window inside `margin`, as `[H, W, ...]`."""

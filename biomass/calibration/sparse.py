@@ -9,7 +9,7 @@ import numpy as np
 from baselines.backend import tf
 from baselines.ground import scattered
 from baselines.ground.scattered import Scattered
-from biomass.calibration import forecast, marginals, serving, spatial_error
+from biomass.calibration import forecast, marginals, regional, serving
 from biomass.calibration.card import Calibration
 from biomass.calibration.held_out import HeldOut
 from biomass.calibration.raw import RawModel
@@ -67,11 +67,13 @@ def fit(raw: RawModel, checks: Checks, local: bool = False) -> Calibration:
         scores = marginals.allow_for_mixing(scores, marginals.warp(everyone, scores).numpy())
     scores = marginals.keep_the_mean(scores, quantiles, truth, groups)
     warped = marginals.warp(quantiles, scores)
-    residuals = truth - np.mean(forecast.mean_of(warped), axis=0)
+    means = np.mean(forecast.mean_of(warped), axis=0)
+    residuals = truth - means
     shares = _shares(labels.pixels, residuals, np.mean(forecast.stddev_of(warped), axis=0))
-    sampling_error = residuals.std() / np.sqrt(len(truth)) / max(truth.mean(), 1e-9)
-    regional = sampling_error if local else spatial_error.regional_variance(0.0, 0) ** 0.5
-    return Calibration(scores.tolist(), shares.tolist(), 1, float(regional))
+    exposure = np.mean(regional.exposure(means, raw.card.label_quantiles))
+    sampling_error = float(residuals.std() / np.sqrt(len(truth)) / max(exposure, 1e-9))
+    share = min(sampling_error, regional.PRIOR) if local else regional.PRIOR
+    return Calibration(scores.tolist(), shares.tolist(), 1, share)
 
 
 def anchors(raw: RawModel, calibration: Calibration | None, checks: Checks) -> Anchors:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.optimize
-import scipy.special
 
 from baselines.metrics.regression import BLOCK_SIDES, block_sums
 
@@ -16,10 +15,6 @@ _AS_GOOD_AS_CONSTANT = 0.3
 _VARIANCE_FLOOR = 0.02
 _BLOCKS_FOR_HALF_A_SAY = 5
 _MOST_CONSTANT_SHARE = 0.9
-# Before any new site is seen, its error is taken as this share of its level, on the word of so
-# many sites. One validation site that happens to fit can then not make the intervals narrow.
-_PRIOR_REGIONAL_ERROR, _PRIOR_SITES = 0.08, 2
-_MOST_REGIONAL_ERROR = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,14 +23,12 @@ class Blocks:
 
     Attributes:
         errors: `[N]`, the label less the forecast, in the block's mean.
-        levels: `[N]`, the forecast's mean.
         variances: `[N, 1 + FIELDS]`, the forecast's variance of that mean: first as the method
             gives it, then if one noise field supplied all. The constant field is last.
         dense: How many blocks are at least three quarters labelled.
     """
 
     errors: np.ndarray
-    levels: np.ndarray
     variances: np.ndarray
     dense: int
 
@@ -43,7 +36,6 @@ class Blocks:
     def joined(cls, parts: Sequence["Blocks"]) -> "Blocks":
         return cls(
             np.concatenate([part.errors for part in parts], dtype=np.float64),
-            np.concatenate([part.levels for part in parts], dtype=np.float64),
             np.concatenate([part.variances for part in parts], dtype=np.float64),
             sum(part.dense for part in parts),
         )
@@ -68,7 +60,7 @@ def measure(samples: np.ndarray, truth: np.ndarray) -> list[Blocks]:
         kept &= side == 0 or np.count_nonzero(count) > 1  # The whole counts once.
         means = samples[kept] / count[kept, None, None]
         levels, dense = means[:, -1].mean(axis=-1), int(np.sum(count >= 0.75 * side**2))
-        result.append(Blocks(truth[kept] / count[kept] - levels, levels, means.var(axis=-1), dense))
+        result.append(Blocks(truth[kept] / count[kept] - levels, means.var(axis=-1), dense))
     return result
 
 
@@ -103,30 +95,6 @@ def fit_shares(by_size: Sequence[Blocks]) -> np.ndarray:
     # The model's overall level rests on these regions, so it is no surer than their mean.
     shares[-1] = max(shares[-1], min(terms[-1][1] / len(regions.errors), _MOST_CONSTANT_SHARE))
     return np.asarray(shares / shares.sum())
-
-
-def regional_variance(found: float, sites: int) -> float:
-    """Of a new site's relative error, if so many `sites` had the mean squared error `found`."""
-    degrees = _PRIOR_SITES + sites
-    variance = (_PRIOR_SITES * _PRIOR_REGIONAL_ERROR**2 + sites * found) / degrees
-    # A variance from a few sites is itself unsure, so a 90% interval needs Student's quantile.
-    allowance = (scipy.special.stdtrit(degrees, 0.95) / scipy.special.ndtri(0.95)) ** 2
-    return float(min(allowance * variance, _MOST_REGIONAL_ERROR**2))
-
-
-def regional_error(
-    shares: np.ndarray, regions: Sequence[Blocks], labels: Sequence[int], sites: int
-) -> float:
-    """The relative error that `shares` lack, by whole `regions` of new `sites`.
-
-    Folds within a site share its bias, which the model has learnt. Only sites that it never saw
-    can show that bias, and they must not be outvoted.
-    """
-    pooled = Blocks.joined(regions)
-    squared_level = max(np.dot(labels, pooled.levels**2), 1e-12)
-    allowed = np.dot(labels, pooled.variances) * shares / squared_level
-    found = np.dot(labels, pooled.errors**2) / squared_level - allowed[:-1].sum()
-    return float(np.sqrt(max(regional_variance(max(found, 0), sites) - allowed[-1], 0)))
 
 
 def checked_side(by_size: Sequence[Blocks]) -> int:

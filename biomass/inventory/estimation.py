@@ -17,7 +17,7 @@ from biomass.inventory.survey import Survey
 from biomass.kriging import beliefs
 from biomass.kriging.anchors import Placed
 from biomass.kriging.beliefs import Beliefs
-from biomass.kriging.conditioning import Kriging, Observations
+from biomass.kriging.conditioning import Kriging, Observations, Pull
 from biomass.kriging.errors import WITH_PLOTS, Errors
 from biomass.kriging.moments import Moments
 
@@ -48,6 +48,7 @@ class Estimates:
         at_plots: If there were plots.
         survey: If they were a probability sample. The totals then include unmapped ground.
         anchors: How many plots that trained the model corrected it here.
+        pull: Of all the plots, on the map.
     """
 
     planes: np.ndarray
@@ -57,6 +58,7 @@ class Estimates:
     at_plots: AtPlots | None = None
     survey: Survey | None = None
     anchors: int = 0
+    pull: Pull | None = None
 
 
 def _compare(
@@ -111,24 +113,20 @@ def _not_negative(mean: np.ndarray, parcels: Parcels) -> np.ndarray:
 
 
 def _survey(
-    found: Sums, parcels: Parcels, plots: Plots, at_plots: AtPlots, places: np.ndarray
-) -> tuple[Survey, float]:
-    """Also returns the map's mean, with which its gaps are filled."""
+    found: Sums, parcels: Parcels, plots: Plots, at_plots: AtPlots, places: np.ndarray, signed: bool
+) -> Survey:
+    """Gaps in the map are filled with its mean."""
     assert plots.design is not None
-    fill = float(found.planes[-1, ESTIMATE] / (found.planes[-1, MAPPED] or 1))
-    at_places, of_plots = (
-        np.nan_to_num(part, nan=fill) for part in np.split(found.probes.mean, [len(places)])
-    )
-    inside = plots.in_project
+    fill, count = found.guide_total / (found.planes[-1, MAPPED] or 1), len(places)
+    guide, inside = np.nan_to_num(found.guides[:, 0], nan=fill), plots.in_project
     survey.check_is_random(
         plots.design,
-        np.column_stack([of_plots, plots.places])[inside],
-        np.column_stack([at_places, places]),
+        np.column_stack([guide[count:], plots.places])[inside],
+        np.column_stack([guide[:count], places]),
     )
-    mapped = np.nan_to_num(at_plots.estimates, nan=fill)[inside]
-    return Survey.of(
-        plots.design, at_plots.measured[inside], mapped, fill, parcels.hectares[-1]
-    ), fill
+    held_out = guide[count:] + np.nan_to_num(at_plots.estimates - found.probes.mean[count:])
+    measured, hectares = at_plots.measured[inside], parcels.hectares[-1]
+    return Survey.of(plots.design, measured, held_out[inside], fill, hectares, signed)
 
 
 def estimate(
@@ -158,7 +156,8 @@ def estimate(
         at_plots, observed = _compare(plots, measured, found.probes[len(places) :], anchors)
     mean, errors, kriging = found.planes[:, ESTIMATE], found.errors, _kriging(observed, at_plots)
     if plots and plots.design and at_plots:
-        surveyed, fill = _survey(found, parcels, plots, at_plots, places)
+        surveyed = _survey(found, parcels, plots, at_plots, places, signed)
+        fill = mean[-1] / (found.planes[-1, MAPPED] or 1)
         gaps = np.maximum(parcels.hectares - found.planes[:, MAPPED], 0)
         mean, errors = (
             mean + fill * gaps,
@@ -187,4 +186,5 @@ def estimate(
         at_plots,
         surveyed,
         len(anchors.places) if anchors and kriging else 0,
+        kriging.pull() if kriging else None,
     )

@@ -1,6 +1,7 @@
 """Places field plots: a probability sample that is denser where the map is unsure."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import geopandas
 import numpy as np
@@ -8,12 +9,16 @@ from rasterio.windows import Window
 
 from baselines.errors import UserError
 from baselines.labels.parcels import Parcels
+from baselines.rasters.inputs.reading import Opened
 from baselines.rasters.tiling import Workplace
 from baselines.surveys import columns, drawing
 from baselines.surveys.estimators import Estimate
+from biomass.dates import fitting
+from biomass.dates.pair import Pair
 from biomass.inventory import sums
+from biomass.inventory.exported import BiomassExport
 from biomass.inventory.settings import FEWEST_PLOTS, MOST_PLANNED_PLOTS, Planning
-from biomass.inventory.sums import Source
+from biomass.inventory.sums import Source, Stock
 
 COLUMNS = ("plot", columns.STRATUM, columns.CLUSTER, columns.PROBABILITY)
 _FEWEST_CANDIDATES, _CANDIDATES_A_PLOT = 20_000, 40
@@ -51,14 +56,13 @@ class Candidates:
         )
         places = parcels.random_places(count, np.random.default_rng([settings.seed, 0]))
         pixels = np.floor(places).astype(int)
-        found = sums.gather(source, parcels, pixels, pixels[:0], settings.tile_size, place).probes
-        if not found.valid.any():
+        found = sums.gather(source, parcels, pixels, pixels[:0], settings.tile_size, place)
+        if not (valid := found.probes.valid).any():
             raise UserError("No parcel lies on mapped ground. Check their CRS, and the imagery.")
-        mapped = found[found.valid]
-        local = found.variance - found.loadings[:, -1] ** 2  # The survey finds the regional error.
-        unknown = mapped.mean.var() + mapped.variance.mean() if mapped.variance.any() else 0
-        means = np.where(found.valid, found.mean, mapped.mean.mean())
-        return cls(places, means, np.where(found.valid, local, unknown), parcels.hectares[-1])
+        means, variances = found.guides[valid].T
+        unknown = means.mean(), means.var() + variances.mean() if variances.any() else 0
+        means, variances = np.where(valid[:, None], found.guides, unknown).T
+        return cls(places, means, variances, parcels.hectares[-1])
 
     @property
     def sizes(self) -> np.ndarray:
@@ -111,7 +115,22 @@ def _table(
     return geopandas.GeoDataFrame(table, geometry=points, crs=grid.crs)
 
 
-def plan(source: Source, parcels: Parcels, settings: Planning, place: Workplace) -> Plan:
+def plan(
+    model: BiomassExport,
+    scenes: Sequence[Opened],
+    given: geopandas.GeoDataFrame,
+    settings: Planning,
+    place: Workplace,
+) -> Plan:
+    """For the stock in one scene, or the change between two."""
+    first, *later = (each.scene for each in scenes)
+    parcels = Parcels.place(given, first.grid, settings.pixel_size)
+    source: Source = Stock(model, first)
+    if later:
+        pair = Pair.of(first, later[0], settings.years)
+        source = fitting.fit(model, pair, settings.match_brightness).difference
+    else:
+        settings.check_is_for_one_date()
     candidates = Candidates.draw(source, parcels, settings, place)
     count = settings.num_plots or candidates.count_for(
         settings.half_width_percent or 0, settings.interval

@@ -1,4 +1,4 @@
-"""The settings of totals and plans. They stand apart so that `--help` need not load GeoPandas."""
+"""The settings of totals, change and plans, apart so that `--help` need not load GeoPandas."""
 
 import dataclasses
 from pathlib import Path
@@ -7,6 +7,8 @@ from baselines.cli import Options, option
 from baselines.errors import UserError
 from baselines.labels.settings import NODATA_HELP, Labels
 from baselines.labels.targets import Target
+from baselines.options import OFFSETS, stated_offset
+from baselines.rasters.inputs.survey import Imagery
 from biomass.inventory.exported import Sampling, Tiling
 
 FEWEST_PLOTS, MOST_PLANNED_PLOTS = 10, 5000
@@ -52,7 +54,8 @@ class Totalling(Surveying):
 
     num_samples: int | None = option(
         None,
-        "Without plots, sum this many sampled maps. Default: exact means and variances.",
+        "The joint samples to draw. For stock without plots, the totals are then sums of so many "
+        "sampled maps. Default: exact means and variances.",
         low=1,
         high=20_000,
     )
@@ -90,9 +93,7 @@ class Totalling(Surveying):
                 raise UserError(f"--{flag} describes plots. Add --plots, or drop it.")
 
     def check(self) -> None:
-        self.check_have_plots(
-            "plot_design", "plot_layer", "label_crs", "label_nodata", "target_unit"
-        )
+        self.check_have_plots("plot_design", "plot_layer", "label_crs")
         if self.plots and not self.plot_design:
             raise UserError(
                 "Say how the plots were placed: --plot_design=random for a probability sample of "
@@ -111,11 +112,65 @@ class StockTotalling(Totalling):
 
     def check(self) -> None:
         super().check()
-        self.check_have_plots("label_column")
+        self.check_have_plots("label_column", "label_nodata", "target_unit")
 
 
 @dataclasses.dataclass(frozen=True)
-class Planning(Surveying):
+class SecondDate(Options):
+    """The flags that say how a second date's imagery is read."""
+
+    after: tuple[str, ...] = option((), "A second date's imagery, to plan for change.")
+    after_bands: tuple[str, ...] = option((), "As --bands, if the second date's differ.")
+    after_sentinel2_offset: str | None = option(
+        None, "As --sentinel2_offset, if the second date's differs.", choices=OFFSETS
+    )
+
+    def second_date(self, first: Imagery) -> Imagery:
+        offset = stated_offset(self.after_sentinel2_offset)
+        return Imagery(
+            self.after,
+            self.after_bands or first.bands,
+            first.sentinel2_offset if offset is None else offset,
+        )
+
+    def check(self) -> None:
+        if (self.after_bands or self.after_sentinel2_offset) and not self.after:
+            raise UserError("--after_bands and --after_sentinel2_offset need --after.")
+        super().check()
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparing(Options):
+    years: float | None = option(
+        None, "The time between the two dates. Default: from the files' dates.", low=0.01, high=100
+    )
+    match_brightness: bool = option(
+        True, "Put the second date on the first's brightness, by the ground that did not change."
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class ChangeTotalling(Comparing, Totalling):
+    before_column: str = option("", "The plots' column of biomass at the first date.")
+    after_column: str = option("", "That of the second date.")
+    before_lidar: str = option("", "Rasters of measured biomass at the first date.", path=True)
+    after_lidar: str = option("", "Those of the second date.", path=True)
+
+    def check(self) -> None:
+        super().check()
+        self.check_have_plots("before_column", "after_column")
+        if bool(self.before_lidar) != bool(self.after_lidar):
+            raise UserError("Give both --before_lidar and --after_lidar, or neither.")
+        if not self.before_lidar:
+            self.check_have_plots("label_nodata", "target_unit")
+        if self.plots and len({self.before_column.lower(), self.after_column.lower()} - {""}) < 2:
+            raise UserError(
+                "Name the plots' two columns of biomass with --before_column and --after_column."
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class Planning(Comparing, Surveying):
     num_plots: int | None = option(
         None, "How many plots to place.", low=FEWEST_PLOTS, high=MOST_PLANNED_PLOTS
     )
@@ -126,3 +181,8 @@ class Planning(Surveying):
     def check(self) -> None:
         if (self.num_plots is None) == (self.half_width_percent is None):
             raise UserError("Give either --num_plots or --half_width_percent.")
+        super().check()
+
+    def check_is_for_one_date(self) -> None:
+        if self.years or not self.match_brightness:
+            raise UserError("--years and --match_brightness compare two dates. Add --after.")

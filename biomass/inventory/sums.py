@@ -44,11 +44,21 @@ class Stock:
 
 @dataclasses.dataclass(frozen=True)
 class Sums:
-    """`planes` and `errors` have a row for each area, and `probes` for each pixel asked for."""
+    """What `gather` finds.
+
+    Attributes:
+        planes: A row for each area.
+        errors: Likewise.
+        probes: A row for each pixel asked for.
+        guides: Those pixels' `Moments.guide`, NaN where nothing is mapped.
+        guide_total: The project's sum of the guide.
+    """
 
     planes: np.ndarray
     errors: Errors
     probes: Moments
+    guides: np.ndarray
+    guide_total: float
 
 
 def planes_of(estimate: np.ndarray, novelty: np.ndarray) -> np.ndarray:
@@ -83,7 +93,8 @@ class _Job:
         first, last = pixels.min(axis=0), pixels.max(axis=0)
         box = Window.from_slices(*zip(first.tolist(), (last + 1).tolist(), strict=True))
         moments = self.source.moments(box)[(pixels - first) @ [box.width, 1]]
-        result = moments[np.searchsorted(needed, asked)].arrays() | {"probed": probed}
+        at_probes = moments[np.searchsorted(needed, asked)]
+        result = at_probes.arrays() | {"probed": probed, "guides": at_probes.guide()}
         valid = moments.valid
         weights, moments = weights[:, needed[valid]], moments[valid]
         # Only the nodes that other tiles or plots share need to be kept apart.
@@ -94,6 +105,7 @@ class _Job:
         result |= {
             "owners": owners,
             "planes": planes,
+            "guided": weights @ moments.guide()[:, 0],
             "private": errors.private,
             "common": errors.common,
         }
@@ -154,9 +166,11 @@ def gather(
         Field.of(joined(f"rows{i}"), joined(f"nodes{i}"), joined(f"values{i}"), count)
         for i in range(len(LATTICES))
     ]
-    planes, private, common = (
-        placed(name, "owners", count) for name in ("planes", "private", "common")
+    planes, private, common, guided = (
+        placed(name, "owners", count) for name in ("planes", "private", "common", "guided")
     )
     found = Moments(*(placed(f.name, "probed", len(probes)) for f in dataclasses.fields(Moments)))
     found.mean[~parcels.grid.holds(*probes.T)] = np.nan
-    return Sums(planes, Errors(private, fields, common).keeping(job.observed_nodes), found)
+    guides = np.where(found.valid[:, None], placed("guides", "probed", len(probes)), np.nan)
+    errors = Errors(private, fields, common).keeping(job.observed_nodes)
+    return Sums(planes, errors, found, guides, float(guided[-1]))

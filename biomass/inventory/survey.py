@@ -17,7 +17,7 @@ class Survey:
     """The project's tonnes.
 
     Attributes:
-        assisted: By the regression estimator.
+        assisted: By the regression estimator, or for change by the difference estimator.
         plain: By the plots alone.
         design: The plots'.
         worth: How many simple random plots alone would be as sure as `assisted`.
@@ -36,8 +36,10 @@ class Survey:
         mapped: np.ndarray,
         map_mean: float,
         hectares: float,
+        of_change: bool,
     ) -> "Survey":
-        assisted = estimators.assisted_mean(design, values, mapped, map_mean)
+        estimator = estimators.difference_mean if of_change else estimators.assisted_mean
+        assisted = estimator(design, values, mapped, map_mean)
         plain = estimators.plain_mean(design, values)
         worth = estimators.simple_sample_worth(design, values, assisted)
         return cls(assisted.times(hectares), plain.times(hectares), design, worth)

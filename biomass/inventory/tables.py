@@ -33,6 +33,7 @@ class Totals:
         inputs: The parcels and plots as they were read.
         estimates: What the tables were made from.
         remarks: Paragraphs on what was estimated and what was assumed.
+        maps: Of change, if they were asked for.
     """
 
     parcels: geopandas.GeoDataFrame
@@ -44,6 +45,7 @@ class Totals:
     inputs: Project = dataclasses.field(repr=False)
     estimates: Estimates = dataclasses.field(repr=False)
     remarks: tuple[str, ...] = ()
+    maps: Any = dataclasses.field(default=None, repr=False)
 
     @functools.cached_property
     def _samples(self) -> np.ndarray:

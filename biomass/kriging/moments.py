@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.special
@@ -48,15 +48,14 @@ class Moments:
 
     @classmethod
     def joined(cls, parts: Sequence["Moments"]) -> "Moments":
-        return cls(
-            *map(np.concatenate, zip(*(part.arrays().values() for part in parts), strict=True))
-        )
+        names = (field.name for field in dataclasses.fields(cls))
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
-    def __getitem__(self, rows: Any) -> "Moments":
-        return Moments(*(values[rows] for values in self.arrays().values()))
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(*(values[rows] for values in self.arrays().values()))
 
     def times(self, factor: float) -> "Moments":
         """In another unit."""
@@ -70,3 +69,10 @@ class Moments:
     @property
     def variance(self) -> np.ndarray:
         return np.asarray(np.sum(self.loadings**2, axis=1) + np.sum(self.factors**2, axis=1))
+
+    def guide(self) -> np.ndarray:
+        """`[N, 2]`, what a survey leans on, and the variance of measurements around that.
+
+        It leaves out the regional error, which the survey itself finds.
+        """
+        return np.column_stack([self.mean, self.variance - self.loadings[:, -1] ** 2])
