@@ -10,6 +10,7 @@ import dataclasses
 import subprocess
 import sys
 from pathlib import Path
+from typing import Any
 
 import geopandas
 import numpy as np
@@ -24,6 +25,14 @@ from baselines.rasters.grid import Grid
 from baselines.rasters.products.common import RGB_BANDS
 from biomass import simulator
 from eurosat.chips import synthetic
+
+_FOREST_SIDE, _STAND_SIDE, _PLOTS = 192, 24, 60
+_PARCELS = {
+    "North": (8, 8, 40, 30),
+    "Ridge": (60, 20, 120, 50),
+    "Brook": (30, 90, 44, 104),
+    "Edge": (170, 150, 210, 180),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,25 +56,42 @@ def _write_scene(path: Path) -> None:
     writing.write_array(path, image, grid, RGB_BANDS)
 
 
+def _write_forest(folder: Path) -> None:
+    """One forest at two dates, with its stands and a random sample of remeasured plots."""
+    forest, rng = simulator.landscape(seed=100, size=_FOREST_SIDE), np.random.default_rng(0)
+    felled = np.zeros(forest.grid.shape, bool)
+    felled[24:48, 72:120] = felled[120:144, 24:48] = True
+    later = simulator.later(forest, felled)
+    forest.write(folder / "forest", "site")
+    dataclasses.replace(later, image=later.image * 1.03).write(folder / "forest_later", "site")
+
+    def write(name: str, boxes: list[Any], **columns: Any) -> None:
+        shapes = geopandas.GeoSeries([shapely.box(*box) for box in boxes], crs=forest.grid.crs)
+        placed = shapes.affine_transform(forest.grid.transform.to_shapely())
+        geopandas.GeoDataFrame(columns, geometry=placed).to_file(folder / name)
+
+    write("parcels.gpkg", list(_PARCELS.values()), parcel=list(_PARCELS))
+    corners = np.mgrid[:_FOREST_SIDE:_STAND_SIDE, :_FOREST_SIDE:_STAND_SIDE].reshape(2, -1).T
+    write(
+        "stands.gpkg",
+        np.hstack([corners, corners + _STAND_SIDE]).tolist(),
+        stand=np.arange(len(corners)) + 1,
+        district=np.where(corners[:, 0] < _FOREST_SIDE / 2, "West", "East"),
+    )
+    places = rng.uniform(0, _FOREST_SIDE, (2, _PLOTS))
+    plots = dict(
+        zip(("lon", "lat"), forest.grid.coordinates(places[0], places[1], "EPSG:4326"), strict=True)
+    )
+    for name, land in (("agb", forest), ("agb_later", later)):
+        plots[name] = land.biomass[*places.astype(int)].round(1)
+    pd.DataFrame(plots).to_csv(folder / "plots.csv", index=False)
+
+
 def write_data(folder: Path) -> None:
     synthetic.write_folders(folder / "chips", per_class=150)
     _write_scene(folder / "scene.tif")
     simulator.write_dataset(folder / "landscapes")
-    forest = simulator.landscape(seed=100, size=192)
-    forest.write(folder / "forest", "site")
-    stands = {
-        "North": (8, 8, 40, 30),
-        "Ridge": (60, 20, 120, 50),
-        "Brook": (30, 90, 44, 104),
-        "Edge": (170, 150, 210, 180),
-    }
-    shapes = geopandas.GeoSeries(
-        [shapely.box(*corners) for corners in stands.values()], crs=forest.grid.crs
-    )
-    placed = shapes.affine_transform(forest.grid.transform.to_shapely())
-    geopandas.GeoDataFrame({"parcel": list(stands)}, geometry=placed).to_file(
-        folder / "parcels.gpkg"
-    )
+    _write_forest(folder)
 
 
 def _run(command: str, **flags: object) -> None:
@@ -99,31 +125,21 @@ def main(options: DemoOptions) -> None:
         num_folds=3,
         output_dir=forest,
     )
-    totals = root / "totals.csv"
-    parcels = data / "parcels.gpkg"
+    before, after = data / "forest", data / "forest_later"
+    shared = {"model_dir": forest, "parcels": data / "stands.gpkg", "overwrite": True}
+    shared |= {"plots": data / "plots.csv", "plot_design": "random"}
+    _run("biomass.totals", input=before, output=root / "totals.csv", **shared)
+    columns = {"before_column": "agb", "after_column": "agb_later", "years": 5}
     _run(
-        "biomass.totals",
-        model_dir=forest,
-        input=data / "forest",
-        parcels=parcels,
-        output=totals,
-        overwrite=True,
+        "biomass.change",
+        before=before,
+        after=after,
+        output=root / "change.csv",
+        **shared,
+        **columns,
     )
-    columns = [
-        "parcel",
-        "area_ha",
-        "mapped_share",
-        "biomass_t",
-        "biomass_t_lower",
-        "biomass_t_upper",
-    ]
-    print("\nSimulated parcels, with 90% intervals:")
-    print(
-        pd.read_csv(totals)[columns]
-        .round({"area_ha": 1, "mapped_share": 2} | dict.fromkeys(columns[3:], 0))
-        .to_string(index=False)
-    )
-    print(f"\nReports: {land / 'report.html'} and {forest / 'report.html'}")
+    reports = [land / "report.html", forest / "report.html", *sorted(root.glob("*_report.html"))]
+    print("\nReports:", *reports, sep="\n  ")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import dataclasses
 import fnmatch
 import functools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +79,7 @@ class OnSite:
 
 
 class _UnsavedGp:
-    """`gp.py`'s own fit and calibration. Saving would take ten times as long, so it has no novelty."""
+    """`gp.py`'s own fit and calibration, without novelty or saving, which take far longer."""
 
     def __init__(self, data: Dataset, site: Site) -> None:
         from baselines.backend import tf
@@ -200,26 +200,27 @@ def summarise(
     ]
 
 
+def idaho_model(options: PlotsOptions) -> BiomassExport:
+    run = Path(options.runs_dir, "idaho_crps_0")
+    if (run / "metrics.json").exists():
+        return biomass.load(run)
+    return biomass.train(Path(options.data_dir, "idaho"), run)
+
+
 def rows(options: PlotsOptions) -> dict[str, Callable[[], list[str]]]:
     root, runs = Path(options.data_dir), Path(options.runs_dir)
     trial = functools.cache(lambda name: Trial.open(root, name, options.part))
 
     @functools.cache
     def foreign() -> Remembered:
-        run = runs / "idaho_crps_0"
-        model = (
-            biomass.load(run)
-            if (run / "metrics.json").exists()
-            else biomass.train(root / "idaho", run)
-        )
-        return Remembered(OnSite(model, trial("idaho").site))
+        return Remembered(OnSite(idaho_model(options), trial("idaho").site))
 
     def row(name: str, method: str, layout: str, count: int) -> list[str]:
         own, draws = (
             trial(name),
             options.draws // (25 if method == "crps" else 1 if count == 60 else 5),
         )
-        totals = {
+        totals: dict[str, Callable[[Plots], Estimates]] = {
             "gp": own.with_gp,
             "crps": functools.partial(own.with_crps, runs),
             "foreign": lambda plots: own.total(foreign(), plots),
@@ -245,7 +246,7 @@ def rows(options: PlotsOptions) -> dict[str, Callable[[], list[str]]]:
 
 
 def stored_rows(
-    options: PlotsOptions, makers: dict[str, Callable[[], list[str]]]
+    options: PlotsOptions, makers: Mapping[str, Callable[[], list[str]]]
 ) -> list[list[str]]:
     """Works out the chosen rows that are not stored yet. Returns all that are."""
     table = []

@@ -91,7 +91,7 @@ class Forest:
         return found
 
     def plots(self, places: np.ndarray, design: Design | None) -> Plots:
-        values = np.float64(self.lidar[*np.floor(places).astype(int).T])
+        values = self.lidar[*np.floor(places).astype(int).T].astype(float)
         return Plots(np.arange(len(places)), places, values, np.ones(len(places), bool), design)
 
     def random(self, count: int, rng: np.random.Generator) -> Plots:

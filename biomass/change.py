@@ -41,12 +41,16 @@ def main(options: ChangeOptions) -> None:
     with contextlib.ExitStack() as stack:
         work = stack.enter_context(files.staged())
         if options.maps_dir:
-            staging = writing.staged(Path(options.maps_dir), maps.RASTERS, layouts, options.overwrite)
+            staging = writing.staged(
+                Path(options.maps_dir), maps.RASTERS, layouts, options.overwrite
+            )
             maps_work = stack.enter_context(staging)
         given = vectors.read(Path(options.parcels), options.layer)
         first = options.imagery_of(options.before)
         scenes = [model.open_scene(each) for each in (first, options.second_date(first))]
-        done = change.total(model, scenes[0], scenes[1], given, options, Workplace(work, options.scheduler))
+        done = change.total(
+            model, scenes[0], scenes[1], given, options, Workplace(work, options.scheduler)
+        )
         lines = files.write(work, model, done.totals, scenes)
         if options.maps_dir:
             parts = done.map_tiles(Workplace(maps_work, options.scheduler))

@@ -153,7 +153,7 @@ class Parcels:
 
     def upwards(self, values: np.ndarray) -> np.ndarray:
         """The parcels' `values`, followed by their sums over each group and over the project."""
-        by_group = np.bincount(self.groups, values) if self.groups.max() >= 0 else []
+        by_group = np.bincount(self.groups, values) if self.groups.max() >= 0 else values[:0]
         return np.concatenate([values, by_group, [values.sum()]])
 
     @property

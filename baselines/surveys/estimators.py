@@ -27,7 +27,9 @@ class Estimate:
         """Student's, with the side of a long tail moved out by Johnson's (1978) correction."""
         quantile = scipy.special.stdtrit(self.degrees, (1 + level) / 2)
         shift = self.skewness * (2 * quantile**2 + 1) / 6
-        reach = np.sqrt(self.variance) * np.array([min(shift, 0) - quantile, max(shift, 0) + quantile])
+        reach = np.sqrt(self.variance) * np.array(
+            [min(shift, 0) - quantile, max(shift, 0) + quantile]
+        )
         return self.value + float(reach[0]), self.value + float(reach[1])
 
 

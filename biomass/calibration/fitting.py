@@ -120,7 +120,10 @@ class Calibrator:
         even = scipy.special.ndtri((np.arange(count) + 0.5) / count)
         card, constant = self._raw.card, np.float32(even / even.std())
         for piece, outputs in self._over(held_out, self._samples, scores, constant):
-            samples, truth = np.concatenate(outputs, -1), piece.label / np.float32(card.target_scale)
+            samples, truth = (
+                np.concatenate(outputs, -1),
+                piece.label / np.float32(card.target_scale),
+            )
             means = samples[np.isfinite(truth), -1].mean(axis=-1)
             exposure = float(np.mean(regional.exposure(means, card.label_quantiles)))
             yield _Measured(piece, spatial_error.measure(samples, truth), exposure)

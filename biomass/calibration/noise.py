@@ -63,7 +63,7 @@ class Noise:
         return tf.gather(tf.concat([table, -table], axis=0), 4 * picks + parity)
 
     def _constant(self) -> Any:
-        """`[S]`. Large totals hang on this one number, so each 100 samples cover its range evenly."""
+        """`[S]`. Large totals hang on this number, so each 100 samples cover its range evenly."""
         batch = self.sample_ids[:, None] // _STRATA * _STRATA + tf.range(_STRATA)
         rank = tf.reduce_sum(
             tf.cast(mix(self.seed, batch) < self.keys[:, None], tf.float32), axis=1

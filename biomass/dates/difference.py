@@ -113,7 +113,11 @@ class Difference:
     def identity(self) -> object:
         fitted = self.brightness.gains, self.brightness.offsets, self.persistence.renewed
         scenes = self.pair.before.identity(), self.pair.after.identity()
-        numbers = [np.asarray(each).tolist() for each in fitted], self.persistence.noise, self.growth
+        numbers = (
+            [np.asarray(each).tolist() for each in fitted],
+            self.persistence.noise,
+            self.growth,
+        )
         return self.model.identity(), scenes, numbers
 
 

@@ -39,7 +39,8 @@ class _Job:
         if self.pull:
             mean[valid] += self.pull.at(pixels_in(window)[valid], moments[valid])
         half = stddev * scipy.special.ndtri((1 + self.interval) / 2)
-        planes = np.float32([mean, mean - half, mean + half, scipy.special.ndtr(-mean / stddev)])
+        loss = scipy.special.ndtr(-mean / stddev)
+        planes = np.array([mean, mean - half, mean + half, loss], np.float32)
         return dict(zip(RASTERS, planes.reshape(-1, 1, window.height, window.width), strict=True))
 
 

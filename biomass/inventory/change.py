@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import geopandas
 import numpy as np
+import scipy.spatial
 from rasterio.windows import Window
 
 from baselines.errors import UserError
@@ -18,10 +19,12 @@ from biomass.dates.fitting import Fit
 from biomass.dates.pair import Pair
 from biomass.inventory import estimation, tables, totals
 from biomass.inventory.exported import BiomassExport
+from biomass.inventory.plots import Plots
 from biomass.inventory.project import Project
 from biomass.inventory.settings import ChangeTotalling
 from biomass.inventory.tables import Totals
 from biomass.kriging.anchors import Placed
+from biomass.kriging.conditioning import Observations
 from biomass.reports import change_wording
 
 
@@ -34,10 +37,14 @@ class Change:
 
     def map_tiles(self, place: Workplace) -> Iterator[tuple[Window, Arrays]]:
         settings, pull = self.totals.settings, self.totals.estimates.pull
-        return maps.tiles_of(self.fit.difference, pull, settings.interval, settings.tile_size, place)
+        return maps.tiles_of(
+            self.fit.difference, pull, settings.interval, settings.tile_size, place
+        )
 
 
-def _lidar(path: str, settings: ChangeTotalling, grid: Grid, unit: str) -> Callable[..., np.ndarray]:
+def _lidar(
+    path: str, settings: ChangeTotalling, grid: Grid, unit: str
+) -> Callable[..., np.ndarray]:
     found = finding.find([path])
     if not found.are_rasters:
         raise UserError(f"{path} is no raster. Give remeasured plots as --plots.")
@@ -58,6 +65,14 @@ def _lidar_change(
     return lambda window: (after(window) - before(window))[..., None]
 
 
+def _apart_from_plots(lidar: Observations, plots: Plots | None) -> Placed:
+    """A plot on a lidar pixel would pass for one that trained the model."""
+    if plots:
+        distances = scipy.spatial.KDTree(plots.pixels).query(lidar.pixels, p=np.inf)[0]
+        lidar = lidar[distances > 1]
+    return Placed(lidar, lidar.pixels + 0.5, np.zeros(len(lidar)))
+
+
 def total(
     model: BiomassExport,
     before: Opened,
@@ -72,9 +87,7 @@ def total(
     project = Project.place(given, grid, settings, dates)
     lidar = _lidar_change(settings, grid, model.target.unit)
     fit = fitting.fit(model, pair, settings.match_brightness, lidar)
-    known = None
-    if fit.lidar:
-        known = Placed(fit.lidar, fit.lidar.pixels + 0.5, np.zeros(len(fit.lidar)))
+    known = _apart_from_plots(fit.lidar, project.plots) if fit.lidar else None
     found = estimation.estimate(
         fit.difference, project.parcels, project.plots, known, settings, place, signed=True
     )

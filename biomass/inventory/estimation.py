@@ -18,10 +18,12 @@ from biomass.kriging import beliefs
 from biomass.kriging.anchors import Placed
 from biomass.kriging.beliefs import Beliefs
 from biomass.kriging.conditioning import Kriging, Observations, Pull
-from biomass.kriging.errors import WITH_PLOTS, Errors
+from biomass.kriging.errors import Errors
 from biomass.kriging.moments import Moments
 
-_SCALE_DOUBT = 0.45  # Of the logarithm of each scale's variance, at a site that is new to a model.
+# Of the logarithm of each scale's variance: at a site that is new to a model, and for a change,
+# whose scales were measured on the scene itself.
+_SCALE_DOUBT, _CHANGE_SCALE_DOUBT = 0.45, 0.2
 _SAME_PLACE = 0.6  # Pixels from the centre of a pixel that trained the model, on each axis.
 _SHARED_IN_GAPS = 0.25  # The share of a gap's variance that all gaps have in common.
 _NOWHERE = np.zeros((0, 2))
@@ -47,8 +49,7 @@ class Estimates:
         draw: Gives samples, `[rows, S]`.
         at_plots: If there were plots.
         survey: If they were a probability sample. The totals then include unmapped ground.
-        anchors: How many plots that trained the model corrected it here.
-        pull: Of all the plots, on the map.
+        pull: Of all measurements on the map, those that trained the model too.
     """
 
     planes: np.ndarray
@@ -57,7 +58,6 @@ class Estimates:
     draw: Callable[[], np.ndarray]
     at_plots: AtPlots | None = None
     survey: Survey | None = None
-    anchors: int = 0
     pull: Pull | None = None
 
 
@@ -84,13 +84,17 @@ def _compare(
     ]
 
 
-def _kriging(observed: Observations | None, at_plots: AtPlots | None) -> Kriging | None:
+def _kriging(
+    observed: Observations | None, at_plots: AtPlots | None, signed: bool
+) -> Kriging | None:
     if not observed or not observed.moments.variance.any():
         return None
     # The plots that trained the model have already had their say on its scales.
-    new = np.flatnonzero(~at_plots.trained[np.isfinite(at_plots.estimates)]) if at_plots else []
-    factors = observed[np.array(new)].variance_factors(_SCALE_DOUBT) if len(new) else WITH_PLOTS
-    return Kriging.of(observed, factors)
+    if at_plots is None or at_plots.trained[np.isfinite(at_plots.estimates)].all():
+        return Kriging.of(observed)
+    new = observed[np.flatnonzero(~at_plots.trained[np.isfinite(at_plots.estimates)])]
+    doubt = _CHANGE_SCALE_DOUBT if signed else _SCALE_DOUBT
+    return Kriging.of(observed, new.variance_factors(doubt))
 
 
 def _with_gaps(errors: Errors, parcels: Parcels, stddevs: np.ndarray) -> Errors:
@@ -150,11 +154,12 @@ def estimate(
         for parts in ([places, of_plots], [of_plots, anchors.places if anchors else _NOWHERE])
     )
     found = sums.gather(source, parcels, probes, observed_pixels, settings.tile_size, place)
-    observed, at_plots, surveyed = anchors and anchors.observations, None, None
+    observed, at_plots, surveyed = anchors.observations if anchors else None, None, None
     if plots:
         measured = plots.values[:, -1] - signed * plots.values[:, 0]
         at_plots, observed = _compare(plots, measured, found.probes[len(places) :], anchors)
-    mean, errors, kriging = found.planes[:, ESTIMATE], found.errors, _kriging(observed, at_plots)
+    mean, errors = found.planes[:, ESTIMATE], found.errors
+    kriging = _kriging(observed, at_plots, signed)
     if plots and plots.design and at_plots:
         surveyed = _survey(found, parcels, plots, at_plots, places, signed)
         fill = mean[-1] / (found.planes[-1, MAPPED] or 1)
@@ -185,6 +190,5 @@ def estimate(
         lambda: np.maximum(believed.samples(curves, count, settings.seed), lowest),
         at_plots,
         surveyed,
-        len(anchors.places) if anchors and kriging else 0,
         kriging.pull() if kriging else None,
     )

@@ -110,7 +110,9 @@ def _table(
     numbers = np.arange(len(places)) + 1
     table = dict(zip(COLUMNS, (numbers, sample.strata + 1, numbers, chances), strict=True))
     names = ("longitude", "latitude") if grid.crs else ("x", "y")
-    table |= dict(zip(names, grid.coordinates(*places.T, "EPSG:4326"), strict=True))
+    table |= dict(
+        zip(names, grid.coordinates(places[:, 0], places[:, 1], "EPSG:4326"), strict=True)
+    )
     points = geopandas.points_from_xy(*grid.coordinates(*places.T))
     return geopandas.GeoDataFrame(table, geometry=points, crs=grid.crs)
 

@@ -64,7 +64,7 @@ class Totalling(Surveying):
     plots: str = option("", "Field plots: a table, a workbook or a vector file.", path=True)
     plot_design: str | None = option(
         None,
-        "Random: the plots are a probability sample of the project. None: they only correct the map.",
+        "Random: the plots are a probability sample. None: they only correct the map.",
         choices=("random", "none"),
     )
     plot_layer: str = option("", "The plots' layer or sheet, if their file has several.")
@@ -129,7 +129,7 @@ class SecondDate(Options):
         offset = stated_offset(self.after_sentinel2_offset)
         return Imagery(
             self.after,
-            self.after_bands or first.bands,
+            self.after_bands or first.band_names,
             first.sentinel2_offset if offset is None else offset,
         )
 

@@ -66,13 +66,15 @@ class Anchors:
 
     def times(self, factor: float) -> "Anchors":
         """In another unit."""
-        values = (x * factor for x in (self.labels, self.held_out_mean, self.held_out_quantiles))
-        return Anchors(self.positions, self.hashes, *values, self.moments.times(factor))
+        names = ("labels", "held_out_mean", "held_out_quantiles")
+        scaled = {name: getattr(self, name) * factor for name in names}
+        return dataclasses.replace(self, moments=self.moments.times(factor), **scaled)
 
     def on(self, grid: Grid, read: Callable[[Window], np.ndarray]) -> "Placed | None":
         """Those in or near the scene on `grid`, of which `read` supplies any window."""
+        x, y = self.positions.T
         with np.errstate(invalid="ignore"):
-            places = np.column_stack(grid.pixels_of(*self.positions.T, _LONGITUDE_LATITUDE))
+            places = np.column_stack(grid.pixels_of(x, y, _LONGITUDE_LATITUDE))
         near = ((places > -_REACH) & (places < np.add(grid.shape, _REACH))).all(axis=1)
         rows = np.flatnonzero(near & ((self.hashes == 0) == bool(grid.crs)))
         pixels = np.floor(places[rows]).astype(int)

@@ -31,10 +31,9 @@ def shapes(summed_quantiles: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """
     widest = _stddevs(summed_quantiles)
     kept = np.minimum(np.sqrt(variances) / np.maximum(widest, 1e-12), 1)[:, None]
-    curves = sum(
-        mass * _read(summed_quantiles, kept * SCORES + np.sqrt(1 - kept**2) * score)
-        for score, mass in zip(SCORES, MASSES, strict=True)
-    )
+    curves = np.zeros_like(summed_quantiles)
+    for score, mass in zip(SCORES, MASSES, strict=True):
+        curves += mass * _read(summed_quantiles, kept * SCORES + np.sqrt(1 - kept**2) * score)
     stddevs = _stddevs(curves)[:, None]
     standard = (curves - (curves @ MASSES)[:, None]) / np.maximum(stddevs, 1e-12)
     return np.where(stddevs > 1e-6 * widest[:, None] + 1e-9, standard, SCORES)
@@ -77,7 +76,7 @@ class Beliefs:
         )
 
     def with_whole_as(self, mean: float, variance: float) -> "Beliefs":
-        """Takes another distribution for the whole. Each part follows as far as it is tied to it."""
+        """Takes another distribution for the whole. Parts follow as far as they are tied to it."""
         own = self.variance[-1]
         # A model without uncertainty ties each part by its size.
         ties = self.with_whole / own if own else self.mean / (self.mean[-1] or 1)

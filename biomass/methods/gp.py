@@ -78,14 +78,14 @@ class Process:
         x = labels.outputs(lambda *window: {"x": descriptors(scaling, *window)}, HALO)["x"]
         by_blur = x.var(axis=0).reshape(len(BLURS), -1)
         spread = np.sqrt(len(BLURS) * by_blur.sum(axis=1)).repeat(by_blur.shape[1]) + 1e-9
-        centre, y = x.mean(axis=0), np.float64(labels.labels) / scaling.target
+        centre, y = x.mean(axis=0), labels.labels.astype(float) / scaling.target
         fitted = gp_regression.fit(
-            np.float64(x - centre) / spread, y, labels.pixels, len(BLURS), buffer
+            (x - centre).astype(float) / spread, y, labels.pixels, len(BLURS), buffer
         )
         return cls(scaling, centre, spread, fitted)
 
     def held_out_quantiles(self) -> np.ndarray:
-        held_out = np.float32([self.fitted.held_out_means, self.fitted.held_out_variances])
+        held_out = np.array([self.fitted.held_out_means, self.fitted.held_out_variances], "float32")
         return np.asarray(_distribution(self.fitted, *held_out)[0])
 
     def _features(self, x: Any) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""Gaussian process regression on descriptors of the imagery, with noise that is correlated in space.
+"""Gaussian process regression on descriptors of the imagery, with noise correlated in space.
 
 The covariance is a linear plus a Matern 3/2 kernel on weighted descriptors. The noise's variance
 grows with the level, and is shared among each pixel and lattices of several scales.

@@ -37,7 +37,9 @@ def _persistence(fit: Fit, project: Project) -> str:
 
 def _growth(fit: Fit, project: Project) -> str:
     years = fit.difference.pair.years
-    span = f"{years:.3g} years" if years else f"{fitting.ASSUMED_YEARS:g} years (no dates are known)"
+    span = (
+        f"{years:.3g} years" if years else f"{fitting.ASSUMED_YEARS:g} years (no dates are known)"
+    )
     measured = " Measurements at both dates narrow that." * bool(project.plots or fit.lidar)
     return (
         f"Assumed: over {span}, the whole forest may have changed in a way that the imagery does "

@@ -14,6 +14,7 @@ from biomass.inventory.tables import Totals
 from biomass.reports import summaries
 
 _LAYERS = {"biomass": "totals", "change": "change"}
+_MEASUREMENTS = {"Plots": "plots", "Lidar before": "before_lidar", "Lidar after": "after_lidar"}
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj")
 # These say where things lie or run, and change no figure.
 _NOT_SETTINGS = ("output", "overwrite", "scheduler", "tile_size", "maps_dir")
@@ -64,7 +65,9 @@ class Handover:
         roles = ("Imagery",) if len(scenes) == 1 else ("Imagery before", "Imagery after")
         files |= {role: each.scene.files() for role, each in zip(roles, scenes, strict=True)}
         files["Parcels"] = _parts(Path(self.options.parcels))
-        files["Plots"] = _parts(Path(self.options.plots)) if self.options.plots else []
+        for role, flag in _MEASUREMENTS.items():
+            if path := getattr(self.options, flag, ""):
+                files[role] = _parts(Path(path))
         return [row for role, paths in files.items() for row in _hashes(role, paths)]
 
     def _settings(self) -> str:
@@ -108,6 +111,6 @@ class Handover:
             *warnings,
             *summaries.of_project(model, done),
             *read,
-            f"Totals: {' and '.join(map(str, tables))}",
+            f"Totals: {', '.join(map(str, tables))}",
             f"Report: {report}",
         ]

@@ -1,6 +1,7 @@
 """A picture of finished maps, beside their imagery."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ _SIDE = 800
 def draw(folder: Path, name: str, model: BiomassExport, scene: Scene) -> None:
     """Of the maps in `folder`, as the file `name` there."""
     unit, grid = f" ({model.target.unit})" * bool(model.target.unit), scene.grid
-    panels = {
+    panels: dict[str, tuple[str, dict[str, Any]]] = {
         "mean": (f"Mean {model.target.name}{unit}", {}),
         "stddev": (f"Standard deviation{unit}", {"cmap": "Purples"}),
         "novelty": (

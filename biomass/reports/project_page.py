@@ -146,7 +146,8 @@ def write(path: Path, model: BiomassExport, done: Totals, record: Record) -> Non
     sections.append(_areas(done, done.parcels, _names(done), "Parcels"))
     if done.plots is not None and done.plots["estimate"].notna().any():
         sections.append(_plots(done))
-    made = f"Made on {datetime.date.today()} by {provenance.NAME} {importlib.metadata.version(provenance.NAME)}, with these settings:"
+    version = importlib.metadata.version(provenance.NAME)
+    made = f"Made on {datetime.date.today()} by {provenance.NAME} {version}, with these settings:"
     sections += [
         Section("Method", wording.method(model, done)),
         Section("What is left out", wording.left_out(model, done)),

@@ -54,7 +54,8 @@ def of_project(model: BiomassExport, done: "Totals") -> list[str]:
         return ["No parcel lies on mapped ground. Check the parcels' CRS and the imagery's extent."]
     lines = [
         model.novelty_line(np.nan_to_num(project["novel_share"]), "the project"),
-        f"Project: {project['area_ha']:,.1f} ha, of which {project['mapped_share']:.1%} is mapped.",
+        f"Project: {project['area_ha']:,.1f} ha, of which {project['mapped_share']:.1%} is mapped"
+        f"{' at both dates' * (name == 'change')}.",
         f"{TITLES[name]}: {_stated(project, f'{name}_t', 't', level)}, "
         f"or {_stated(project, f'{name}_t_ha', 't/ha', level).partition(' (')[0]}",
         f"Carbon: {_stated(project, 'carbon_t', 't', level)}",
@@ -64,7 +65,8 @@ def of_project(model: BiomassExport, done: "Totals") -> list[str]:
         lines.append(f"Rate: {_stated(project, f'{name}_t_a_year', 't a year', level)}.")
     if done.estimates.survey:
         lines.append(
-            f"The {project['plots']:,} plots alone give {_stated(project, 'plots_only_t', 't', level)}. "
+            f"The {project['plots']:,} plots alone give "
+            f"{_stated(project, 'plots_only_t', 't', level)}. "
             f"With the imagery they are worth {project['worth_plots']:,.0f} simple random plots. "
             "The total is model-assisted, and covers the whole area."
         )
@@ -82,8 +84,8 @@ def of_plan(done: "Plan", level: float) -> list[str]:
     if expected.variance:
         half = expected.half_width(level)
         lines.append(
-            f"Expect a {100 * level:g}% half-width of {figures(half, 0, 2 * half)[0]} t on the map's "
-            f"{figures(expected.value, 0, 2 * half)[0]} t"
+            f"Expect a {100 * level:g}% half-width of {figures(half, 0, 2 * half)[0]} t "
+            f"on the map's {figures(expected.value, 0, 2 * half)[0]} t"
             + (f", or {half / abs(expected.value):.1%}" if expected.value else "")
             + ", if the map is as good here as where it was calibrated."
         )
