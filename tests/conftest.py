@@ -22,7 +22,7 @@ TINY_LAND_USE = {"width": 8, "gp_hidden_dim": 128, "batch_size": 32}
 def pytest_collection_modifyitems(items):
     """Keeps the tests that share a trained model on one worker."""
     for item in items:
-        for fixture in ("land_use_run", "biomass_run"):
+        for fixture in ("land_use_run", "biomass_run", "plots_run"):
             if fixture in item.fixturenames:
                 item.add_marker(pytest.mark.xdist_group(fixture))
                 break
@@ -70,3 +70,14 @@ def biomass_run(tmp_path_factory, landscapes):
     folder = tmp_path_factory.mktemp("biomass") / "run"
     helpers.run("biomass/crps", *simulated_totals.RECIPE, data_dir=landscapes, output_dir=folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def plots_run(tmp_path_factory):
+    import biomass
+    from tests.biomass.forests import FOREST, cube, plots
+
+    folder = tmp_path_factory.mktemp("plots")
+    biomass.prepare_data(cube(FOREST), plots(FOREST, 60), folder / "data", target_unit="t/ha")
+    helpers.run("biomass/gp", data_dir=folder / "data", output_dir=folder / "run")
+    return folder / "run"

@@ -8,7 +8,8 @@ import scipy.special
 _FEWEST_PLACES = 60
 _CORE_SHARE = 0.3  # So much of the ground must be unchanged.
 _CORE_ROUNDS, _WIDENING_ROUNDS = 10, 15
-_KEPT_LEVEL = 0.975
+_SURE_LEVEL, _WIDE_LEVEL = 0.75, 0.975
+_MOST_DRIFT = 0.4  # Standard deviations of a band's noise.
 # Ground that kept its cover also keeps its pattern, in at least a third of the bands.
 _LEAST_CORRELATION, _AGREEING_SHARE = 0.6, 1 / 3
 _RIDGE = 1e-6  # For bands that are the same at both dates, such as terrain.
@@ -37,15 +38,32 @@ class Brightness:
         return np.asarray(image * self.gains.astype(image.dtype) + self.offsets.astype(image.dtype))
 
 
+def _gaps(reference: np.ndarray, other: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """What is left of each place's difference when the `kept` ones are matched."""
+    gaps = Brightness.of_moments(reference[kept], other[kept])(other) - reference
+    return np.asarray(gaps / np.maximum(reference.std(axis=0), 1e-12))
+
+
 def _distances(
     reference: np.ndarray, other: np.ndarray, kept: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Squared Mahalanobis distances from no change, and the log volume of the `kept` places'."""
-    gaps = Brightness.of_moments(reference[kept], other[kept])(other) - reference
-    gaps /= np.maximum(reference.std(axis=0), 1e-12)
+    gaps = _gaps(reference, other, kept)
     covariance = gaps[kept].T @ gaps[kept] / kept.sum() + _RIDGE * np.eye(gaps.shape[1])
     squared = np.sum(gaps @ np.linalg.inv(covariance) * gaps, axis=1)
     return squared, float(np.linalg.slogdet(covariance)[1])
+
+
+def _widened(
+    reference: np.ndarray, other: np.ndarray, kept: np.ndarray, level: float
+) -> np.ndarray:
+    """Grows `kept` until it holds this share of the unchanged ground."""
+    bands = reference.shape[1]
+    limit = scipy.special.chdtri(bands, 1 - level)
+    limit *= level / scipy.special.chdtr(bands + 2, limit)  # The kept places vary less than all.
+    for _ in range(_WIDENING_ROUNDS):
+        kept = _distances(reference, other, kept)[0] <= limit
+    return kept
 
 
 def _core(reference: np.ndarray, other: np.ndarray, kept: np.ndarray) -> tuple[float, np.ndarray]:
@@ -60,10 +78,12 @@ def _unchanged(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
     plain = np.sum(((other - reference) / np.maximum(reference.std(axis=0), 1e-12)) ** 2, axis=1)
     starts = [plain <= np.quantile(plain, _CORE_SHARE), np.ones(len(plain), bool)]
     kept = min((_core(reference, other, start) for start in starts), key=lambda found: found[0])[1]
-    limit = scipy.special.chdtri(reference.shape[1], 1 - _KEPT_LEVEL)
-    for _ in range(_WIDENING_ROUNDS):
-        kept = _distances(reference, other, kept)[0] <= limit
-    return kept
+    sure = _widened(reference, other, kept, _SURE_LEVEL)
+    # More kinds of ground fix the gains better, unless slight changes draw the fit away.
+    most = _widened(reference, other, sure, _WIDE_LEVEL)
+    gaps = _gaps(reference, other, most)[sure]
+    drifted = np.abs(gaps.mean(axis=0)) > _MOST_DRIFT * gaps.std(axis=0) + _RIDGE
+    return sure if drifted.any() else most
 
 
 def fit(reference: np.ndarray, other: np.ndarray) -> Brightness:

@@ -15,7 +15,7 @@ from biomass.inventory.settings import Totalling
 from biomass.inventory.sums import MAPPED, NOVEL, NOVEL_ESTIMATE
 
 CO2_PER_CARBON = 44 / 12
-_DIGITS = 4
+_DIGITS, _MOST_DECIMALS = 4, 3
 _ENDS = ("", "_lower", "_upper")
 
 
@@ -65,7 +65,7 @@ class Totals:
 
 def rounded(values: Any) -> np.ndarray:
     """To four significant digits, which is more than any interval here resolves."""
-    return np.array([float(f"{value:.{_DIGITS}g}") for value in values])
+    return np.round([float(f"{value:.{_DIGITS}g}") for value in values], _MOST_DECIMALS) + 0.0
 
 
 def _covered(project: Project, found: Estimates) -> np.ndarray:
@@ -88,7 +88,9 @@ def _figures(
         for end, values in zip(_ENDS, tonnes, strict=True)
     }
     mean, lower, upper = tonnes
-    figures["half_width_percent"] = np.where(mean != 0, 50 * (upper - lower) / abs(mean), np.nan)
+    figures["half_width_percent"] = np.where(
+        rounded(mean), 50 * (upper - lower) / abs(mean), np.nan
+    )
     rates = {f"{name}_t_ha": covered, **({f"{name}_t_a_year": years} if years else {})}
     for key, divisor in rates.items():
         figures |= {key + end: values / divisor for end, values in zip(_ENDS, tonnes, strict=True)}

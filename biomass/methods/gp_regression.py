@@ -164,9 +164,10 @@ def _neighbours(pixels: np.ndarray, buffer: int) -> list[np.ndarray]:
     return [row[row < len(pixels)] for row in nearest]
 
 
-def _solve(
+def solve(
     x: np.ndarray, y: np.ndarray, pixels: np.ndarray, stddevs: np.ndarray, basis: Basis, buffer: int
 ) -> Regression:
+    """The posterior under `basis`. `stddevs` scale each label's noise."""
     own, level, features = basis.settings, float(y.mean()), basis(x)
     unresolved = np.maximum(own.curved - np.sum(features[:, 1 + x.shape[1] :] ** 2, axis=1), 0)
     covariance = features @ features.T
@@ -207,7 +208,7 @@ def fit(x: np.ndarray, y: np.ndarray, pixels: np.ndarray, blurs: int, buffer: in
         centred = y_some - y_some.mean()
         return Basis.of(_fit_settings(x_some, centred, pixels_some, stddevs[some], blurs), x)
 
-    first = _solve(x_some, y_some, pixels_some, stddevs[some], basis(), 0)
+    first = solve(x_some, y_some, pixels_some, stddevs[some], basis(), 0)
     levels = np.maximum(first.level + first.basis(x) @ first.weights, 0) / y.mean()
     stddevs = np.sqrt(relative_noise(levels))
-    return _solve(x, y, pixels, stddevs, basis(), buffer)
+    return solve(x, y, pixels, stddevs, basis(), buffer)

@@ -13,8 +13,8 @@ def _brightness(fit: Fit, asked: bool) -> str:
             f"the ground that did not change. That took {fit.effect:+.1f} t/ha off the apparent "
             "change."
         )
-    reason = "too little ground looks the same at both dates" if asked else "so it was asked"
-    return f"Assumed: the two dates are equally bright. They were not matched, since {reason}."
+    reason = " Too little ground looks the same at both dates to match them by." * asked
+    return f"Assumed: the two dates are equally bright.{reason}"
 
 
 def _persistence(fit: Fit, project: Project) -> str:

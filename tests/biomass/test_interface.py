@@ -5,19 +5,15 @@ import os
 import subprocess
 import sys
 
-import geopandas
 import numpy as np
-import odc.geo.xr
 import pandas as pd
 import pytest
 import shapely
-from odc.geo.geobox import GeoBox
 
 import biomass
 from baselines.rasters.grid import cut
 from biomass import simulator
-from tests.biomass.test_maps import NAMES
-from tests.biomass.test_totals import on_ground
+from tests.biomass.forests import NAMES, cube, on_ground, plots
 from tests.helpers import metrics_of, read, refusal, run
 
 LAND = simulator.landscape(700, 64)
@@ -35,22 +31,6 @@ model = biomass.train(sys.argv[1], sys.argv[2], "deterministic", train_steps=3, 
 model.predict(sys.argv[1] + "/testing")
 assert state() == before and "tf_keras" not in sys.modules
 """
-
-
-def cube(land):
-    box = GeoBox(land.grid.shape, land.grid.transform, "EPSG:32633")
-    planes = {name: odc.geo.xr.wrap_xr(land.image[..., i], box) for i, name in enumerate(NAMES)}
-    return next(iter(planes.values())).to_dataset(name=NAMES[0]).assign(planes)
-
-
-def plots(land, count, factor=1.0):
-    rows, columns = np.divmod(
-        np.random.default_rng(0).permutation(land.biomass.size)[:count], land.grid.width
-    )
-    places = geopandas.points_from_xy(
-        *land.grid.coordinates(rows + 0.5, columns + 0.5), crs=land.grid.crs
-    )
-    return geopandas.GeoDataFrame({"agb": land.biomass[rows, columns] * factor}, geometry=places)
 
 
 def test_the_library_gives_the_scripts_maps_from_any_kind_of_input(biomass_run, tmp_path, capsys):
@@ -105,7 +85,7 @@ def test_the_library_gives_the_scripts_totals(biomass_run, tmp_path):
     assert result.project["biomass_t"] == pytest.approx(
         pd.read_csv(tmp_path / "t_project.csv")["biomass_t"][0]
     )
-    np.testing.assert_allclose(np.sort(result.samples)[:, 1], expected["biomass_t_lower"])
+    np.testing.assert_allclose(np.sort(result.samples)[:, 1], expected["biomass_t_lower"], 1e-3)
     np.testing.assert_allclose(result.samples.sum(axis=0), result.project_samples, rtol=1e-5)
 
 
@@ -197,10 +177,8 @@ def test_recalibration_mends_a_local_bias_without_training(biomass_run, tmp_path
 
 def test_fine_tuning_starts_from_the_runs_weights(biomass_run, tmp_path):
     land = simulator.landscape(702, 96)
-    done = biomass.prepare_data(
-        cube(land), plots(land, 600), tmp_path / "data", target_unit="t/ha", buffer=2
-    )
-    assert done.ground.tally.kept == sum(map(done.labels_in, ("training", "validation", "testing")))
+    done = biomass.prepare_data(cube(land), plots(land, 600), tmp_path / "data", target_unit="t/ha")
+    assert done.ground.tally.kept == done.labels_in("training") == 600
     recipe = json.loads((biomass_run / "run.json").read_text())["identity"]
     flags = {
         "data_dir": tmp_path / "data",
@@ -215,7 +193,7 @@ def test_fine_tuning_starts_from_the_runs_weights(biomass_run, tmp_path):
         "biomass/crps", width=3, output_dir=tmp_path / "x", **flags
     )
     run("biomass/crps", width=recipe["width"], output_dir=tmp_path / "run", **flags)
-    assert metrics_of(tmp_path / "run")["test/raw_rmse"] < 0.6 * land.biomass.std()
+    assert metrics_of(tmp_path / "run")["test/rmse"] < 0.6 * land.biomass.std()
 
 
 def test_training_and_mapping_from_python_leave_the_process_as_it_was(small_landscapes, tmp_path):

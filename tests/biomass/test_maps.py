@@ -11,9 +11,9 @@ from baselines.rasters.grid import cut
 from biomass import simulator
 from biomass.inventory.exported import BiomassExport
 from tests import helpers
+from tests.biomass.forests import NAMES
 from tests.helpers import read, refusal, run, write
 
-NAMES = ["B02", "B03", "B04", "B08", "VH"]
 PLAIN_TENSORFLOW = """
 import json, numpy as np, tensorflow as tf
 from tensorflow.python.tools import saved_model_cli

@@ -5,9 +5,8 @@ import scipy.stats
 from baselines import cli
 from baselines.backend import tf
 from baselines.metrics import regression
-from biomass.calibration import forecast, marginals
+from biomass.calibration import forecast, marginals, regional
 from biomass.calibration.noise import Noise
-from biomass.calibration.spatial_error import Blocks, missing_regional_share
 from biomass.core.options import CrpsOptions, CwganOptions, DeterministicOptions, MultiheadOptions
 from biomass.core.scaling import Scaling
 from biomass.kriging.moments import FIELDS, SCALES, SCORES
@@ -139,9 +138,10 @@ def test_reshaping_a_skewed_forecast_leaves_totals_unbiased():
 
 
 def test_regional_error_from_four_sites_covers_a_fifth_as_stated():
-    rng, shares, covered = np.random.default_rng(0), np.eye(1 + FIELDS)[1], []
-    for *seen, new in rng.normal(0, 0.2, (3000, 5)):
-        regions = [Blocks(np.array([error]), np.eye(1 + FIELDS)[-1:], 1) for error in seen]
-        variance = missing_regional_share(shares, regions, [1] * 4, sites=4)
-        covered.append(abs(new) < 1.645 * variance**0.5)
-    assert np.mean(covered) == pytest.approx(0.9, abs=0.02)
+    rng, covered = np.random.default_rng(0), []
+    # Regions differ in how much their sites do, as the prior says.
+    spreads = regional.PRIOR * np.sqrt(2 / rng.chisquare(2, (4000, 1)))
+    for *seen, new in spreads * rng.normal(size=(4000, 5)):
+        share = regional.updated(np.square(seen), np.ones(4), np.ones(4), sites=4)
+        covered.append(abs(new) < 1.645 * share)
+    assert np.mean(covered) == pytest.approx(0.89, abs=0.025)

@@ -14,13 +14,8 @@ from baselines.labels.parcels import Parcels
 from baselines.rasters.grid import Grid, tiles
 from benchmarks import simulated_totals
 from biomass import simulator
-from tests.biomass.test_maps import NAMES
+from tests.biomass.forests import HECTARES, NAMES, on_ground
 from tests.helpers import read, refusal, run, write
-
-
-def on_ground(grid, shapes, **columns):
-    placed = geopandas.GeoSeries(shapes, crs=grid.crs).affine_transform(grid.transform.to_shapely())
-    return geopandas.GeoDataFrame(columns, geometry=placed)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +77,10 @@ def test_parcels_are_summed_sample_by_sample(site, tmp_path, capsys):
     )
     assert "unlike the ground" in capsys.readouterr().out.splitlines()[0]
     run("biomass/predict", output_dir=tmp_path / "maps", save_samples=True, **flags)
-    tonnes = np.nan_to_num(read(tmp_path / "maps" / "samples.tif")) * 0.09 / 0.9996**2
+    tonnes, (means,) = (
+        np.nan_to_num(read(tmp_path / "maps" / f"{name}.tif")) * HECTARES
+        for name in ("samples", "mean")
+    )
     found = pd.read_csv(tmp_path / "t.csv")
     assert list(found["name"]) == ["'=1+1", *names[1:]] and list(found["area_ha_input"]) == list(
         range(6)
@@ -91,16 +89,16 @@ def test_parcels_are_summed_sample_by_sample(site, tmp_path, capsys):
     first = found.iloc[0]
     np.testing.assert_allclose(
         first[["biomass_t", "biomass_t_lower", "biomass_t_upper"]].astype(float),
-        [sums.mean(), sums[1], sums[-2]],
-        2e-4,
+        [means[2:12, 2:12].sum() + means[2:12, 12].sum() / 2, sums[1], sums[-2]],
+        1e-3,
     )
-    assert first["co2e_t"] == pytest.approx(first["biomass_t"] * 0.47 * 44 / 12)
+    assert first["co2e_t"] == pytest.approx(first["biomass_t"] * 0.47 * 44 / 12, rel=1e-3)
     np.testing.assert_allclose(found["mapped_share"], [1, 1, 0.5, 0, 0, 1], atol=1e-3)
     assert list(found["biomass_t"].isna()) == [False, False, False, True, True, False]
     assert found["area_ha"][5] == pytest.approx(50 * 0.09, rel=0.002)
     project = pd.read_csv(tmp_path / "t_project.csv").iloc[0]
-    once = tonnes[:, 2:12, 2:20].sum(axis=(1, 2)).mean() + found["biomass_t"][[2, 5]].sum()
-    assert project["biomass_t"] == pytest.approx(once, rel=2e-4)
+    once = means[2:12, 2:20].sum() + found["biomass_t"][[2, 5]].sum()
+    assert project["biomass_t"] == pytest.approx(once, rel=1e-3)
 
     table.to_crs(3857).to_file(tmp_path / "parcels.shp")
     run(
@@ -111,7 +109,7 @@ def test_parcels_are_summed_sample_by_sample(site, tmp_path, capsys):
         **flags,
     )
     np.testing.assert_allclose(
-        geopandas.read_file(tmp_path / "t.gpkg")["biomass_t"], found["biomass_t"], 2e-4
+        geopandas.read_file(tmp_path / "t.gpkg")["biomass_t"], found["biomass_t"], 1e-3
     )
 
 

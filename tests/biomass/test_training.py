@@ -99,7 +99,11 @@ def test_a_point_estimate_claims_no_uncertainty_and_bears_a_constant_band(
         input=folder / "testing",
         output_dir=tmp_path / "out",
     )
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["mean.tif", "novelty.tif"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "mean.tif",
+        "novelty.tif",
+        "preview.png",
+    ]
     error = read(tmp_path / "out" / "mean.tif")[0] - simulator.landscape(4, 40).biomass
     assert np.sqrt(np.mean(error**2)) == pytest.approx(metrics["test/rmse"], rel=1e-4)
 
