@@ -92,6 +92,7 @@ class BiomassModel(BiomassExport):
                 result = totals.total(
                     self, opened.scene, table, settings, Workplace(scheduler=scheduler)
                 )
+        reading.warn(result.warning)
         return dataclasses.replace(result, parcels=result.parcels.set_axis(table.index))
 
     @contextlib.contextmanager
@@ -132,6 +133,7 @@ class BiomassModel(BiomassExport):
             if maps:
                 own = layouts(self, settings.interval)
                 mapped = arrays.as_dataset(first.scene.grid, own, done.map_tiles(place), {})
+        reading.warn(done.totals.warning)
         rows = done.totals.parcels.set_axis(table.index)
         return dataclasses.replace(done.totals, parcels=rows, maps=mapped)
 

@@ -43,7 +43,7 @@ def main(options: PlanOptions) -> None:
         done = planning.plan(model, scenes, given, options, Workplace(work, options.scheduler))
         vectors.write(done.plots, work / output.name, LAYER, earlier=output)
     lines = [each.warning for each in scenes] + summaries.of_plan(done, options.interval)
-    lines += [line for each in scenes for line in each.files]
+    lines += summaries.of_files(scenes)
     print(*filter(None, lines), f"Plots: {output}", sep="\n")
 
 

@@ -24,7 +24,6 @@ SHORTER = {
         "--num_eval_samples=40",
     ],
     "biomass/predict": ["--num_samples=40"],
-    "biomass/totals": ["--num_samples=40"],
 }
 
 
@@ -56,6 +55,15 @@ def test_the_biomass_walk_through():
     ridge = pd.read_csv("example/totals.csv").set_index("parcel").loc["Ridge"]
     truth = simulator.landscape(100, 192).biomass[20:50, 60:120].sum() * 0.09
     assert ridge["biomass_t"] == pytest.approx(truth, rel=0.15)
+    change = pd.read_csv("example/change.csv")
+    assert list(change["stand"][change["change_t_upper"] < 0]) == [14, 26, 34]
+
+
+def test_the_plots_walk_through():
+    follow(*blocks("walkthrough-plots.md", "sh"))
+    project = pd.read_csv("example/stock_project.csv").iloc[0]
+    truth = simulator.landscape(100, 192).biomass.sum() * 0.09
+    assert project["biomass_t"] == pytest.approx(truth, rel=0.1) and project["worth_plots"] > 150
 
 
 @needs_real_data
@@ -89,6 +97,8 @@ def python_page(package, trained, monkeypatch):
 def test_the_python_page_on_biomass(biomass_run, monkeypatch):
     found = python_page(biomass, biomass_run, monkeypatch)
     assert (found["upper"] > found["maps"]["mean"]).mean() > 0.95
+    assert found["change"].maps["loss_probability"][24:48, 72:120].mean() > 0.8
+    assert len(found["surveyed"].groups) == 2 and len(found["plan"].plots) == 40
     assert found["check"].metrics["test/coverage_90"] > 0.8
 
 

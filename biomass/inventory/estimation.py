@@ -123,14 +123,15 @@ def _survey(
     assert plots.design is not None
     fill, count = found.guide_total / (found.planes[-1, MAPPED] or 1), len(places)
     guide, inside = np.nan_to_num(found.guides[:, 0], nan=fill), plots.in_project
-    survey.check_is_random(
+    warning = survey.check_is_random(
         plots.design,
         np.column_stack([guide[count:], plots.places])[inside],
         np.column_stack([guide[:count], places]),
     )
     held_out = guide[count:] + np.nan_to_num(at_plots.estimates - found.probes.mean[count:])
     measured, hectares = at_plots.measured[inside], parcels.hectares[-1]
-    return Survey.of(plots.design, measured, held_out[inside], fill, hectares, signed)
+    done = Survey.of(plots.design, measured, held_out[inside], fill, hectares, signed)
+    return dataclasses.replace(done, warning=warning)
 
 
 def estimate(

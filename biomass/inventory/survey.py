@@ -21,12 +21,14 @@ class Survey:
         plain: By the plots alone.
         design: The plots'.
         worth: How many simple random plots alone would be as sure as `assisted`.
+        warning: If the plots do not quite fit their design.
     """
 
     assisted: Estimate
     plain: Estimate
     design: Design
     worth: float
+    warning: str = ""
 
     @classmethod
     def of(
@@ -45,8 +47,11 @@ class Survey:
         return cls(assisted.times(hectares), plain.times(hectares), design, worth)
 
 
-def check_is_random(design: Design, plots: np.ndarray, project: np.ndarray) -> None:
-    """Both arrays are `[N, 3]`: the map's value, the row and the column of plots or of places."""
+def check_is_random(design: Design, plots: np.ndarray, project: np.ndarray) -> str:
+    """Refuses plots that are plainly not. Returns a warning if they are slightly off, else ''.
+
+    Both arrays are `[N, 3]`: the map's value, the row and the column of plots or of places.
+    """
     remedy = (
         "so they are not a random sample of it. Pass --plot_design=none, give their "
         "inclusion_probability, or keep to the parcels that they were drawn from."
@@ -65,3 +70,10 @@ def check_is_random(design: Design, plots: np.ndarray, project: np.ndarray) -> N
         )
     if any(checks.is_unlike(design, plots[:, axis], project[:, axis]) for axis in (1, 2)):
         raise UserError(f"The plots lie to one side of the project, {remedy}")
+    if not checks.is_beyond_chance(design, plots[:, 0], project[:, 0]):
+        return ""
+    return (
+        f"Warning: the imagery shows {means[0]:.3g} t/ha at the plots and {means[1]:.3g} over the "
+        "project, a gap beyond chance. The plots alone are biased, and the total corrects only "
+        "what the imagery shows of that. Give the plots their inclusion_probability."
+    )

@@ -47,6 +47,10 @@ class Totals:
     remarks: tuple[str, ...] = ()
     maps: Any = dataclasses.field(default=None, repr=False)
 
+    @property
+    def warning(self) -> str:
+        return self.estimates.survey.warning if self.estimates.survey else ""
+
     @functools.cached_property
     def _samples(self) -> np.ndarray:
         return np.where(

@@ -10,8 +10,7 @@ def _brightness(fit: Fit, asked: bool) -> str:
     if fit.matched:
         return (
             "Estimated: each band of the second date was put on the first date's brightness, by "
-            f"the ground that did not change. That took {fit.effect:+.1f} t/ha off the apparent "
-            "change."
+            f"the ground that did not change. That moved the mean change by {-fit.effect:+.1f} t/ha."
         )
     reason = " Too little ground looks the same at both dates to match them by." * asked
     return f"Assumed: the two dates are equally bright.{reason}"
@@ -24,7 +23,7 @@ def _persistence(fit: Fit, project: Project) -> str:
             "Assumed: no local error lasts from one date to the other, since there is too little "
             "undisturbed ground to tell. That errs on the wide side."
         )
-    sides = (f"{scale * project.parcels.pixel_metres:,.4g} m" for scale in SCALES)
+    sides = (f"{scale * project.parcels.pixel_metres:,.0f} m" for scale in SCALES)
     pairs = zip(fit.correlations[:-1], sides, strict=False)
     listed = ", ".join(f"{value:.2f} from {side} up" for value, side in pairs)
     source = "repeat lidar" if fit.lidar else "the two images"

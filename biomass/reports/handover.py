@@ -98,9 +98,9 @@ class Handover:
             tables.append(self._path("groups.csv"))
             outputs.write_csv(work / tables[-1].name, done.groups)
         unmapped = int((done.parcels["mapped_share"] == 0).sum())
-        warnings = [each.warning for each in scenes if each.warning]
+        warnings = list(filter(None, [*(each.warning for each in scenes), done.warning]))
         read = [
-            *(line for each in scenes for line in each.files),
+            *summaries.of_files(scenes),
             f"  {Path(self.options.parcels).name}: {len(done.parcels):,} parcels, "
             f"{unmapped:,} with no mapped ground",
             *(done.inputs.plots.notes if done.inputs.plots else ()),

@@ -1,10 +1,12 @@
 """Maps and totals in a few sentences."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from baselines.rasters.inputs.reading import Opened
 from biomass.inventory.exported import BiomassExport
 from biomass.inventory.maps import Mapper
 
@@ -29,6 +31,14 @@ def of_maps(done: Mapper) -> list[str]:
             * (not model.card.probabilistic)
         ),
     ]
+
+
+def of_files(scenes: Sequence[Opened]) -> list[str]:
+    """How one scene was read, or each of two dates."""
+    if len(scenes) == 1:
+        return scenes[0].files
+    dates = zip(("Files before:", "Files after:"), scenes, strict=True)
+    return [line for title, each in dates for line in (title, *each.files[1:])]
 
 
 def figures(value: float, lower: float, upper: float) -> list[str]:
