@@ -28,6 +28,14 @@ class Region:
         margin = min(pixels, min(self.window.height, self.window.width) // 4)
         return Region(self.site, grown(self.window, margin))
 
+    def trimmed(self, step: int) -> "Region":
+        """Without its unlabelled edges. Its corner moves by multiples of `step`."""
+        places = np.argwhere(np.isfinite(self.label))
+        spans = zip(
+            (places.min(0) // step * step).tolist(), (places.max(0) + 1).tolist(), strict=True
+        )
+        return Region(self.site, moved(Window.from_slices(*spans), self.window))
+
     def pieces(self, size: int) -> list["Region"]:
         """Its labelled tiles of at most `size` a side."""
         shape = (self.window.height, self.window.width)

@@ -83,5 +83,12 @@ def summarise(scores: dict[str, np.ndarray]) -> dict[str, float]:
 
 def block_sums(values: np.ndarray, size: int) -> np.ndarray:
     """Sums `[H, W, ...]` over squares of `size`. Squares on the far edges may be smaller."""
+    if size == 2:  # Several times faster than `reduceat`, which does not vectorise.
+        for axis in (0, 1):
+            even, odd = (values.swapaxes(0, axis)[start::2] for start in (0, 1))
+            sums = even.copy(order="K")
+            sums[: len(odd)] += odd
+            values = sums.swapaxes(0, axis)
+        return values
     rows = np.add.reduceat(values, np.arange(0, values.shape[0], size), axis=0)
     return np.add.reduceat(rows, np.arange(0, values.shape[1], size), axis=1)

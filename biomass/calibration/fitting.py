@@ -10,6 +10,7 @@ import scipy.special
 from baselines.backend import tf
 from baselines.ground import regions, scattered
 from baselines.ground.regions import Region
+from baselines.metrics.regression import BLOCK_SIDES
 from baselines.rasters.grid import cut, grown
 from biomass.calibration import forecast, marginals, regional, sparse, spatial_error
 from biomass.calibration.card import Calibration
@@ -84,7 +85,8 @@ class Calibrator:
         """Each held-out piece, with `action`'s result for each member that has not seen it."""
         seed = 0
         for fold in held_out:
-            for piece in regions.some_pieces(fold.regions, _PIECE, _MOST_PIXELS // len(held_out)):
+            pieces = regions.some_pieces(fold.regions, _PIECE, _MOST_PIXELS // len(held_out))
+            for piece in (each.trimmed(max(BLOCK_SIDES)) for each in pieces):
                 image, outputs = cut(piece.site.image, grown(piece.window, self._margin)), []
                 for member in fold.members:
                     place = [seed, piece.window.row_off, piece.window.col_off]

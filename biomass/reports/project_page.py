@@ -140,7 +140,8 @@ def write(path: Path, model: BiomassExport, done: Totals, record: Record) -> Non
     others = [line for line in lines if not line.startswith((lead, "Carbon:", "CO2e:"))]
     sections = [Section("The project", " ".join([*record.warnings, *others]), _total(done))]
     if done.parcels[f"{done.name}_t"].notna().any():
-        sections.append(Section("Map", "Grey parcels have no estimate.", figure=_map(done)))
+        grey = "Grey parcels have no estimate." * bool(done.parcels[f"{done.name}_t"].isna().any())
+        sections.append(Section("Map", grey, figure=_map(done)))
     if done.groups is not None:
         sections.append(_areas(done, done.groups, done.groups.iloc[:, 0], "Groups"))
     sections.append(_areas(done, done.parcels, _names(done), "Parcels"))
