@@ -10,7 +10,7 @@ def _brightness(fit: Fit, asked: bool) -> str:
     if fit.matched:
         return (
             "Estimated: each band of the second date was put on the first date's brightness, by "
-            f"the ground that did not change. That moved the mean change by {-fit.effect:+.1f} t/ha."
+            f"the ground that did not change. That moved mean change by {-fit.effect:+.1f} t/ha."
         )
     reason = " Too little ground looks the same at both dates to match them by." * asked
     return f"Assumed: the two dates are equally bright.{reason}"
