@@ -1,12 +1,13 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 .PHONY: setup demo test
 
 setup: .venv/installed
 
-.venv/installed: requirements.txt requirements-dev.txt setup.py
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+.venv/installed: requirements.txt requirements-dev.txt setup.py .python-version
+	test -x $(BIN)/python$(VERSION) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -r requirements-dev.txt
 	touch $@

@@ -6,17 +6,15 @@ import os
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from absl import flags
 
 from baselines import errors, progress
 from baselines.errors import UserError
 
-Value = TypeVar("Value")
 
-
-def option(
+def option[Value](
     default: Value,
     description: str,
     *,
@@ -78,9 +76,6 @@ class Options:
         return "".join(lines)
 
 
-Settings = TypeVar("Settings", bound=Options)
-
-
 def _as_text(value: Any) -> str:
     return ",".join(value) if isinstance(value, tuple) else str(value)
 
@@ -118,7 +113,7 @@ def _help(defaults: Options) -> str:
     return "\n".join(textwrap.fill(line, 96, subsequent_indent="      ") for line in lines)
 
 
-def parse(defaults: Settings, arguments: Sequence[str]) -> Settings:
+def parse[Settings: Options](defaults: Settings, arguments: Sequence[str]) -> Settings:
     """Returns `defaults` with the command line's flags applied and checked."""
     values = flags.FlagValues()
     fields = dataclasses.fields(defaults)
@@ -145,7 +140,7 @@ def parse(defaults: Settings, arguments: Sequence[str]) -> Settings:
     return settings
 
 
-def with_values(defaults: Settings, **values: Any) -> Settings:
+def with_values[Settings: Options](defaults: Settings, **values: Any) -> Settings:
     """`defaults` with Python's `values` in place of flags, checked as flags are."""
     arguments = []
     for name, value in values.items():
@@ -176,7 +171,9 @@ def guarded(action: Callable[[], object]) -> None:
         sys.exit(130)
 
 
-def run(usage: str | None, defaults: Settings, main: Callable[[Settings], object]) -> None:
+def run[Settings: Options](
+    usage: str | None, defaults: Settings, main: Callable[[Settings], object]
+) -> None:
     """A script's entry point."""
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(sys.argv):
         guarded(lambda: print(f"{usage}\n{_help(defaults)}"))

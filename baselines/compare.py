@@ -92,7 +92,9 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
     """A table whose first row is its header."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    return "\n".join(
+        f"| {' | '.join(map(str.ljust, line, widths, strict=True))} |" for line in lines
+    )
 
 
 def _versions(first: Result) -> Iterator[tuple[str, str]]:

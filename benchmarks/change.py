@@ -74,7 +74,11 @@ def _summarise(forest: Forest, source: Remembered, draws: Iterable[Plots | None]
     means = np.mean(rows, axis=0)
     ratio = means[-1] * hectares[-1] / forest.plain_half_width(_PLOTS)
     styles = (".3f", ".1f", ".3f", ".3f", ".3f", ".1f")
-    return [str(len(rows)), *map(format, means, styles), f"{ratio:.3f}" if plots else "-"]
+    return [
+        str(len(rows)),
+        *map(format, means, styles, strict=True),
+        f"{ratio:.3f}" if plots else "-",
+    ]
 
 
 def main(options: PlotsOptions) -> None:

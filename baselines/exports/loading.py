@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from baselines.errors import UserError
 from baselines.exports import formats
@@ -15,7 +15,6 @@ from baselines.rasters.bands import Band
 CARD = Path("assets.extra") / "model.json"
 IN_A_RUN = Path("saved_model") / "1"
 _FIRST_VERSION_WITH_RAW_SIGNATURES = 2
-OwnCard = TypeVar("OwnCard", bound=Card)
 
 
 def locate(model_dir: str | Path) -> Path:
@@ -38,7 +37,7 @@ def _load(path: str, modified: int) -> Any:
 
 
 @dataclasses.dataclass(frozen=True)
-class Export(Generic[OwnCard]):
+class Export[OwnCard: Card]:
     """A SavedModel on disk. It can be pickled, and loads once in each process."""
 
     card_type: ClassVar[type[Card]]

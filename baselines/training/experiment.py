@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from baselines import cli, outputs, progress
 from baselines.errors import UserError
@@ -15,11 +15,9 @@ from baselines.training.run_folder import Run
 
 # TensorFlow takes seconds to load, so it is imported only once the input has passed its checks.
 
-Model = TypeVar("Model", bound=Export[Any])
-
 
 @dataclasses.dataclass(frozen=True)
-class Outcome(Generic[Model]):
+class Outcome[Model: Export[Any]]:
     """A finished run: its export, the metrics on the test data, and those in a few sentences."""
 
     model: Model
@@ -27,7 +25,7 @@ class Outcome(Generic[Model]):
     summary: list[str]
 
 
-class Task(Protocol[Model]):
+class Task[Model: Export[Any]](Protocol):
     """A method with its data."""
 
     @property
@@ -46,7 +44,7 @@ class Task(Protocol[Model]):
         """Scores the run's export, and writes its report."""
 
 
-def _export(task: Task[Model], run: Run) -> None:
+def _export[Model: Export[Any]](task: Task[Model], run: Run) -> None:
     raw = run.write_path / ".raw_model"
     try:
         calibrate = task.train(run, raw)
@@ -57,7 +55,7 @@ def _export(task: Task[Model], run: Run) -> None:
         outputs.remove(raw)
 
 
-def conduct(task: Task[Model], options: RunOptions) -> Outcome[Model] | None:
+def conduct[Model: Export[Any]](task: Task[Model], options: RunOptions) -> Outcome[Model] | None:
     """Starts, resumes or evaluates the run in `options.output_dir`.
 
     Only the chief gets a result.

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from biomass.core.options import BiomassOptions, SnapshotOptions
 from biomass.core.scaling import Scaling
 from biomass.methods import unet
 
-Kind = TypeVar("Kind", bound=Member)
 _REVIEWS = 10
 _REVIEW_TILE = 64
 _REVIEW_PIXELS = 120_000
@@ -90,7 +89,7 @@ class Trainer:
         prefix = f"fold_{self.fold.index}" if self.fold else ""
         return "_".join(filter(None, (prefix, name)))
 
-    def build(self, kind: type[Kind]) -> Kind:
+    def build[Kind: Member](self, kind: type[Kind]) -> Kind:
         """A new network with its optimiser, on the training devices."""
         member = self.fold.index if self.fold else 0
         keras.utils.set_random_seed(self.options.seed * 64 + member)

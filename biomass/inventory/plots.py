@@ -72,7 +72,9 @@ def read(
     if parcels.grid.crs is None:
         dates = [dataclasses.replace(labels, label_crs=_ANY_PLANE) for labels in dates]
     entry, tallies = _one_file(dates[0]), [Tally("rows") for _ in dates]
-    values = pd.concat(map(_measured, [entry] * len(dates), dates, tallies), axis=1, join="inner")
+    values = pd.concat(
+        map(_measured, [entry] * len(dates), dates, tallies, strict=True), axis=1, join="inner"
+    )
     table, tally = points.read_table(entry, dates[0]), tallies[-1]
     tally.drop("not measured at both dates", tally.kept - len(values))
     crs, (x, y) = points.crs_of(table, dates[0].label_crs), table.with_positions([])

@@ -26,7 +26,7 @@ def test_every_folder_of_a_kmz_is_read(tmp_path):
         title = f"<name>{name}</name>"
         return f"<Folder>{title}<Placemark>{title}{polygon}</Placemark></Folder>"
 
-    body = "".join(map(folder, ("North", "South"), SQUARES))
+    body = "".join(map(folder, ("North", "South"), SQUARES, strict=True))
     with zipfile.ZipFile(tmp_path / "stands.kmz", "w") as archive:
         archive.writestr(
             "doc.kml",
