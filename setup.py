@@ -29,7 +29,7 @@ setup(
         "Jinja2>=3.1",
         "joblib>=1.4",
         "matplotlib>=3.8",
-        "numpy>=2.0",
+        "numpy>=2.3,<2.6",  # TensorFlow 2.22 fails to import with 2.6.
         "odc-geo>=0.5",
         "pandas>=2.2",
         "pillow>=10.1",

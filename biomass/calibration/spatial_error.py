@@ -56,7 +56,8 @@ def measure(samples: np.ndarray, truth: np.ndarray) -> list[Blocks]:
         step = 2 if side else max(count.shape)
         count, truth, samples = (block_sums(values, step) for values in (count, truth, samples))
         # Slivers along an edge would stand for a smaller size than theirs.
-        kept = count >= max(min(2, count.max()), count.max() / 2)
+        fullest = float(count.max())
+        kept = count >= max(min(2, fullest), fullest / 2)
         kept &= side == 0 or np.count_nonzero(count) > 1  # The whole counts once.
         means = samples[kept] / count[kept, None, None]
         levels, dense = means[:, -1].mean(axis=-1), int(np.sum(count >= 0.75 * side**2))
