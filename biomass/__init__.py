@@ -3,8 +3,6 @@
 Keywords are the scripts' flags. Everything loads on first use, so that importing this is instant.
 """
 
-import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,30 +22,13 @@ def load(model_dir: str | Path) -> "BiomassModel":
     return BiomassModel.open(model_dir)
 
 
-def prepare_data(
-    imagery: Any,
-    labels: Any,
-    output_dir: str | Path,
-    *,
-    bands: Sequence[str] = (),
-    sentinel2_offset: int | None = None,
-    overwrite: bool = False,
-    **flags: Any,
-) -> "Preparation":
+def prepare_data(imagery: Any, labels: Any, output_dir: str | Path, **flags: Any) -> "Preparation":
     """Does what `prepare.py` does. `imagery` and `labels` may be paths, arrays or tables."""
-    from baselines import cli
-    from baselines.ground import preparation
-    from baselines.labels import frames
-    from baselines.rasters import arrays
+    from baselines.ground import from_python, preparation
+    from baselines.labels.settings import Labels
 
-    own = {field.name for field in dataclasses.fields(preparation.Preparing)} & flags.keys()
-    settings = cli.with_values(preparation.Preparing(), **{name: flags.pop(name) for name in own})
-    with (
-        frames.as_labels(labels, **flags) as label_settings,
-        arrays.as_imagery(imagery, bands, sentinel2_offset) as given,
-    ):
-        folder = Path(output_dir).expanduser()
-        return preparation.prepare(given, label_settings, settings, folder, overwrite)
+    kinds = Labels, preparation.Preparing
+    return from_python.prepare(preparation.prepare, kinds, imagery, labels, output_dir, **flags)
 
 
 def train(

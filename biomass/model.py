@@ -181,7 +181,7 @@ class BiomassModel(BiomassExport):
             assessment.check_can_recalibrate(self)
         with (
             assessment_files.staged(output_dir, self.path, recalibrate, overwrite) as work,
-            frames.as_labels([] if labels is None else labels, **flags) as settings,
+            frames.as_labels([] if labels is None else labels, Labels, **flags) as settings,
             arrays.as_imagery([] if imagery is None else imagery, bands, sentinel2_offset) as given,
         ):
             ground = self._ground(data_dir, given, settings)

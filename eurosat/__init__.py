@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from baselines.errors import UserError
 
 if TYPE_CHECKING:
+    from baselines.ground.preparation import Preparation
     from eurosat.model import LandUseModel
 
-__all__ = ["UserError", "load", "train"]
+__all__ = ["UserError", "load", "prepare_data", "train"]
 
 
 def load(model_dir: str | Path) -> "LandUseModel":
@@ -19,6 +20,17 @@ def load(model_dir: str | Path) -> "LandUseModel":
     from eurosat.model import LandUseModel
 
     return LandUseModel.open(model_dir)
+
+
+def prepare_data(imagery: Any, labels: Any, output_dir: str | Path, **flags: Any) -> "Preparation":
+    """Does what `prepare.py` does. `imagery` and `labels` may be paths, arrays or tables."""
+    from baselines.ground import cover_preparation, from_python
+    from baselines.labels.settings import ClassLabels
+
+    kinds = ClassLabels, cover_preparation.PreparingCover
+    return from_python.prepare(
+        cover_preparation.prepare, kinds, imagery, labels, output_dir, **flags
+    )
 
 
 def train(
@@ -30,7 +42,9 @@ def train(
     """
     from baselines.training.experiment import conduct_apart
     from eurosat.core import experiment, options
+    from eurosat.cover import experiment as pixel_experiment
 
     flags |= {"data_dir": data_dir, "output_dir": output_dir}
-    conduct_apart(experiment.run, options.METHODS, method, flags)
+    run = pixel_experiment.run if method == "pixels" else experiment.run
+    conduct_apart(run, {**options.METHODS, "pixels": options.PixelOptions()}, method, flags)
     return load(output_dir)

@@ -29,6 +29,7 @@ def _is_ours(path: Path) -> bool:
 
 def main(options: LiteRtOptions) -> None:
     model, output = LandUseExport.open(options.model_dir), Path(options.output)
+    model.require_chips("Only a chip model converts to LiteRT.")
     with outputs.staged(output.parent, {output.name: _is_ours}, options.overwrite) as work:
         from baselines.backend import tf
 

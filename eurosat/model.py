@@ -1,6 +1,5 @@
 """A trained land-use model, as `eurosat.load` returns it."""
 
-import contextlib
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,14 +11,18 @@ from baselines import cli
 from baselines.errors import UserError
 from baselines.exports.loading import IN_A_RUN
 from baselines.labels import frames
+from baselines.labels.settings import ClassLabels, Labels
 from baselines.labels.tally import Tally
 from baselines.rasters import arrays
 from baselines.rasters.inputs import reading
+from baselines.rasters.inputs.survey import Imagery
 from baselines.rasters.tiling import Workplace
 from baselines.report import assessment as assessment_files
 from baselines.report.assessment import Assessment
 from eurosat.chips import labelled, prediction
+from eurosat.chips.data import Dataset
 from eurosat.core.options import Rates
+from eurosat.cover import assessment as pixel_assessment
 from eurosat.maps import recognition, scenes
 from eurosat.maps.exported import LandUseExport
 from eurosat.reports import assessment
@@ -37,6 +40,7 @@ class LandUseModel(LandUseExport):
 
     def predict(self, chips: Any, *, bands: Sequence[str] = ()) -> "pd.DataFrame":
         """The table of `predict.py`. For arrays, `file` counts from 0."""
+        self.require_chips("Give `map` a scene.")
         with prediction.opened(chips, bands) as found:
             reading.warn(prediction.check(self.card, found))
             return prediction.table(
@@ -45,6 +49,7 @@ class LandUseModel(LandUseExport):
 
     def embed(self, chips: Any, *, bands: Sequence[str] = ()) -> np.ndarray:
         """The networks' features, `[N, features]`."""
+        self.require_chips("Its `surroundings` signature gives features.")
         self.require_raw_signatures("give features")
         with prediction.opened(chips, bands) as found:
             reading.warn(prediction.check(self.card, found))
@@ -63,13 +68,14 @@ class LandUseModel(LandUseExport):
 
         `scene` is a path, a NumPy array of `[H, W, bands]`, xarray, or a list of those.
         """
-        stride = cli.with_values(scenes.Striding(), **flags).stride
+        stride = cli.with_values(scenes.Striding(), **flags).stride_for(self)
         with arrays.as_imagery(scene, bands, sentinel2_offset) as given:
             opened = scenes.open_scene(self, given)
             reading.warn(opened.warning)
             mapper = scenes.Mapper(self, opened.scene, stride)
             parts = mapper.tiles(Workplace(scheduler=scheduler))
-            result = arrays.as_dataset(mapper.grid, mapper.layouts(), parts, {})
+            axes = {"probabilities": ("class", self.classes)}
+            result = arrays.as_dataset(mapper.grid, mapper.layouts(), parts, axes)
         return result.assign_attrs(files="\n".join(opened.files))
 
     def evaluate(
@@ -91,7 +97,8 @@ class LandUseModel(LandUseExport):
         """The result of `evaluate.py`. It is also written to `output_dir`, if there is one.
 
         Give class folders as `data_dir`, a folder of chips with a table of their classes, or a
-        scene with labelled points. `recalibrate` needs an `output_dir`, for the new model.
+        scene with labelled points. A pixel model takes a prepared folder, or a scene with any
+        labels. `recalibrate` needs an `output_dir`, for the new model.
         """
         assessment_files.check_source(data_dir, imagery, labels)
         rates = cli.with_values(
@@ -106,32 +113,46 @@ class LandUseModel(LandUseExport):
             raise UserError("--split_dir does nothing without --data_dir. Drop it.")
         if recalibrate:
             self.require_raw_signatures("be recalibrated")
-        tally, notes = Tally("chips"), list[str]()
-        with contextlib.ExitStack() as stack:
-            work = stack.enter_context(
-                assessment_files.staged(output_dir, self.path, recalibrate, overwrite)
-            )
-            if data_dir:
-                lists, parts = (
-                    Path(split_dir) if split_dir else None,
-                    ["val"] * recalibrate + ["test"],
+        if split_dir:
+            self.require_chips("Drop --split_dir.")
+        wishes = dataclasses.replace(self.card.wishes, **changed)
+        kind: Any = ClassLabels if self.card.pixels else Labels
+        with (
+            assessment_files.staged(output_dir, self.path, recalibrate, overwrite) as work,
+            frames.as_labels([] if labels is None else labels, kind, **flags) as settings,
+            arrays.as_imagery([] if imagery is None else imagery, bands, sentinel2_offset) as given,
+        ):
+            root, lists = (Path(each) if each else None for each in (data_dir, split_dir))
+            new_export = work / IN_A_RUN if work and recalibrate else None
+            if self.card.pixels:
+                ground = (
+                    pixel_assessment.in_folder(self.card, root, given, settings)
+                    if root
+                    else pixel_assessment.on_scene(self.card, given, settings)
                 )
-                examples = labelled.in_class_folders(
-                    self, Path(data_dir), bands, lists, parts, tally, notes
-                )
+                result = pixel_assessment.assess(self, ground, wishes, new_export)
             else:
-                settings = stack.enter_context(frames.as_labels(labels, **flags))
-                given = stack.enter_context(arrays.as_imagery(imagery, bands, sentinel2_offset))
-                first = Path(given.paths[0]).expanduser()
-                if len(given.paths) == 1 and recognition.holds_chips(first, self.card):
-                    examples = labelled.in_list(self, first, bands, settings, tally, notes)
-                else:
-                    examples = labelled.on_scene(self, given, settings, tally, notes)
-            chips = labelled.gather(self, examples, recalibrate, tally, notes)
-            wishes = dataclasses.replace(self.card.wishes, **changed)
-            result = assessment.assess(
-                self, chips, wishes, work / IN_A_RUN if work and recalibrate else None
-            )
+                chips = self._labelled_chips(root, lists, given, settings, recalibrate)
+                result = assessment.assess(self, chips, wishes, new_export)
             if work:
                 result.write(work)
         return result
+
+    def _labelled_chips(
+        self,
+        root: Path | None,
+        lists: Path | None,
+        given: Imagery,
+        labels: Labels,
+        recalibrate: bool,
+    ) -> Dataset:
+        tally, notes, bands = Tally("chips"), list[str](), given.band_names
+        first = root or Path(given.paths[0]).expanduser()
+        if root:
+            parts = ["val"] * recalibrate + ["test"]
+            examples = labelled.in_class_folders(self, root, bands, lists, parts, tally, notes)
+        elif len(given.paths) == 1 and recognition.holds_chips(first, self.card):
+            examples = labelled.in_list(self, first, bands, labels, tally, notes)
+        else:
+            examples = labelled.on_scene(self, given, labels, tally, notes)
+        return labelled.gather(self, examples, recalibrate, tally, notes)

@@ -4,7 +4,8 @@
     python eurosat/predict.py --model_dir=runs/sngp --input=scene.tif --output_dir=out/map
 
 Chips give predictions.csv. A scene (rasters with commas, or a folder or archive of its bands
-or tiles) gives classes.tif, confidence.tif, ood_score.tif, areas.csv and preview.png.
+or tiles) gives classes.tif, probabilities.tif, confidence.tif, ood_score.tif, areas.csv and
+preview.png. A model from pixels.py maps scenes only.
 """
 
 import dataclasses
@@ -21,7 +22,9 @@ from eurosat.maps.exported import LandUseExport
 
 CHIP_OUTPUTS = {"predictions.csv": provenance.table("file", "ood_score", "prediction_set")}
 SCENE_OUTPUTS = {
-    **dict.fromkeys(("classes.tif", "confidence.tif", "ood_score.tif"), writing.is_result),
+    **dict.fromkeys(
+        ("classes.tif", "probabilities.tif", "confidence.tif", "ood_score.tif"), writing.is_result
+    ),
     "classes.tif.aux.xml": provenance.starts_with_all("<CategoryNames>", "unknown"),
     "areas.csv": provenance.table("code", "class", "cells", "area_ha", "share"),
     "preview.png": provenance.picture("classes.tif", writing.is_result),
@@ -51,7 +54,7 @@ def classify(model: LandUseExport, options: PredictOptions) -> list[str]:
 def map_scene(model: LandUseExport, options: PredictOptions) -> list[str]:
     with outputs.staged(Path(options.output_dir), SCENE_OUTPUTS, options.overwrite) as work:
         opened = scenes.open_scene(model, options.imagery)
-        mapper = scenes.Mapper(model, opened.scene, options.stride)
+        mapper = scenes.Mapper(model, opened.scene, options.stride_for(model))
         parts = mapper.tiles(Workplace(work, options.scheduler))
         writing.write_results(work, mapper.grid, mapper.layouts(), parts)
         outputs.write_csv(work / "areas.csv", mapper.areas())

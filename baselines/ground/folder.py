@@ -2,20 +2,21 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from baselines import scratch
 from baselines.errors import UserError
 from baselines.exports import formats
 from baselines.ground import sites
 from baselines.ground.blocks import FEWEST_LABELS, PARTS
 from baselines.ground.scattered import MOST_LABELS
-from baselines.ground.sites import Site
-from baselines.labels import rasters
-from baselines.labels.rasters import LabelRaster
-from baselines.labels.settings import Labels
+from baselines.ground.sites import Labelling, Site
+from baselines.labels import class_rasters, rasters
+from baselines.labels.legend import Legend
+from baselines.labels.settings import ClassLabels, Labels
 from baselines.labels.tally import Tally
 from baselines.labels.targets import Target
 from baselines.listing import Entry
@@ -24,12 +25,16 @@ from baselines.rasters import files
 from baselines.rasters.acquisition import Acquisition
 from baselines.rasters.bands import Band
 from baselines.rasters.compositing import Compositing
+from baselines.rasters.grid import tiles
 from baselines.rasters.inputs import account, matching, survey
 from baselines.rasters.inputs.survey import LABEL_FOLDERS, Imagery, Survey
 from baselines.rasters.products.common import canonical
 from baselines.rasters.scene import Scene
 from baselines.training import run_folder
 
+POLYGONS = "polygons.tif"  # Numbers the polygon that each label came from.
+type _Listing = dict[str, dict[str, list[Entry]]]  # By part, then by site.
+_TILE = 1024
 _MOST_SIZE_RATIO = 1.25  # Between two sites' pixels.
 
 
@@ -126,11 +131,11 @@ def check_units(bands: Sequence[Band], metres: float | None, checked: Sequence[S
 class Folder:
     """A prepared folder, whose parts are read on request.
 
-    `imagery` and `labels` hold what the user says of the files, and need no paths.
+    `imagery` holds what the user says of the files, and needs no paths. `script` makes such data.
     """
 
-    def __init__(self, root: Path, imagery: Imagery, labels: Labels) -> None:
-        self._root, self._imagery, self._labels = root, imagery, labels
+    def __init__(self, root: Path, imagery: Imagery, script: str = "biomass/prepare.py") -> None:
+        self._root, self._imagery, self._script = root, imagery, script
         self._parts, self.tally = _folders(root), Tally("pixels")
         if self._parts.keys() & set(LABEL_FOLDERS):  # One part alone serves for a test.
             self._parts = {"testing": root}
@@ -140,6 +145,9 @@ class Folder:
         self._found: list[Acquisition] = []
         self._used: list[Acquisition] = []
         self._remarks: list[str] = []
+
+    def has(self, part: str) -> bool:
+        return part in self._parts
 
     @property
     def is_unsplit(self) -> bool:
@@ -154,7 +162,7 @@ class Folder:
             )
         if part not in self._parts:
             raise UserError(
-                f"{self._root} has no {part}/ folder. Make the data with biomass/prepare.py."
+                f"{self._root} has no {part}/ folder. Make the data with {self._script}."
             )
         folders = _folders(self._parts[part])
         targets = [name for name in folders if name in LABEL_FOLDERS]
@@ -171,7 +179,7 @@ class Folder:
         )
 
     def _read(
-        self, name: str, entries: Sequence[Entry], label: LabelRaster | None, bands: Sequence[Band]
+        self, name: str, entries: Sequence[Entry], label: Labelling | None, bands: Sequence[Band]
     ) -> Site:
         found = self._acquisitions(entries)
         used = matching.match(found, bands)
@@ -187,22 +195,51 @@ class Folder:
         return _describe(self._acquisitions(first))
 
     def labelled(
-        self, parts: Sequence[str], bands: Sequence[Band]
+        self, parts: Sequence[str], bands: Sequence[Band], labels: Labels
     ) -> tuple[dict[str, list[Site]], Target]:
         """The sites of each of `parts`, and what their labels measure."""
-        (sources, target_folder), *_ = map(self._layout, parts)
-        listed = {part: _site_files(self._parts[part], [*sources, target_folder]) for part in parts}
-        entries = [own[-1] for part in listed.values() for own in part.values()]
+        if self.manifest.get("classes"):
+            raise UserError(f"{self._root} holds classes. Train on it with eurosat/pixels.py.")
+        listed, entries = self._listed(parts)
         stored = self.manifest.get("target") or {"name": "", "unit": ""}
         settings = dataclasses.replace(
-            self._labels,
-            label_nodata=self._labels.label_nodata or (("none",) if self.manifest else ()),
+            labels,
+            label_nodata=labels.label_nodata or (("none",) if self.manifest else ()),
             target_name=stored["name"] * (stored["name"] != "target"),
-            target_unit=self._labels.target_unit or stored["unit"],
+            target_unit=labels.target_unit or stored["unit"],
         )
-        opened, target = rasters.open_all(entries, settings, "t/ha" * (target_folder == "lidar"))
-        by_entry = dict(zip(entries, opened, strict=True))
+        opened, target = rasters.open_all(
+            entries, settings, "t/ha" * (self._layout(parts[0])[1] == "lidar")
+        )
         self._remarks += [raster.use(target) for raster in opened]
+        return self._sites(listed, dict(zip(entries, opened, strict=True)), bands), target
+
+    def classified(
+        self, parts: Sequence[str], bands: Sequence[Band], labels: ClassLabels
+    ) -> tuple[dict[str, list[Site]], Legend]:
+        """The sites of each of `parts`, with codes for labels, and the classes of those."""
+        if self.manifest and not self.manifest.get("classes"):
+            raise UserError(f"{self._root} holds no classes. Make the data with {self._script}.")
+        listed, entries = self._listed(parts)
+        opened, legend = class_rasters.open_all(entries, labels)
+        found = self._sites(listed, dict(zip(entries, opened, strict=True)), bands)
+        if self.manifest and (path := self._root / POLYGONS).exists():
+            (site,) = found["training"]
+            layers, numbers = files.read_layers(Entry.of(path)), scratch.array(site.label.shape)
+            for window in tiles(site.label.shape, _TILE):
+                numbers[window.toslices()] = files.read_window(layers, window)[0]
+            found["training"] = [dataclasses.replace(site, polygons=numbers)]
+        return found, legend
+
+    def _listed(self, parts: Sequence[str]) -> tuple[_Listing, list[Entry]]:
+        """Each site's files, whose last holds its labels, and all of those last."""
+        (sources, target_folder), *_ = map(self._layout, parts)
+        listed = {part: _site_files(self._parts[part], [*sources, target_folder]) for part in parts}
+        return listed, [own[-1] for part in listed.values() for own in part.values()]
+
+    def _sites(
+        self, listed: _Listing, by_entry: Mapping[Entry, Labelling], bands: Sequence[Band]
+    ) -> dict[str, list[Site]]:
         result = {}
         for part, own in listed.items():
             read = [self._read(name, e[:-1], by_entry[e[-1]], bands) for name, e in own.items()]
@@ -213,7 +250,13 @@ class Folder:
                     f"needs {FEWEST_LABELS[part]}. Check the labels' nodata value and position, "
                     "or add labels."
                 )
-        return result, target
+        return result
+
+    def as_originals(self, bands: Sequence[Band], pixels: np.ndarray) -> list[Band]:
+        """`bands` as the user's own files have them, with the ranges of `pixels`."""
+        origins = self.manifest.get("origins", {})
+        originals = [dataclasses.replace(band, **origins.get(band.name, {})) for band in bands]
+        return band_ranges.with_ranges(originals, pixels)
 
     def unlabelled(self, folder: Path, bands: Sequence[Band]) -> list[Site]:
         listed = _site_files(folder, self._layout("training")[0])
@@ -237,18 +280,16 @@ def load(
 
     Few labels need no parts but `training`, since they are cross-validated.
     """
-    folder = Folder(root, imagery, labels)
+    folder = Folder(root, imagery)
     bands = list(learnt) or folder.bands()
-    parts, target = folder.labelled(["training"] if folder.is_unsplit else PARTS, bands)
+    parts, target = folder.labelled(["training"] if folder.is_unsplit else PARTS, bands, labels)
     if folder.is_unsplit and sum(map(sites.count_labels, parts["training"])) > MOST_LABELS:
         raise UserError(f"{root} has no validation/ folder. Make the data with biomass/prepare.py.")
     extra = folder.unlabelled(unlabelled, bands) if unlabelled else []
-    origins = folder.manifest.get("origins", {})
-    originals = [dataclasses.replace(band, **origins.get(band.name, {})) for band in bands]
     data = Dataset(
         **{part: parts.get(part, []) for part in PARTS},
         unlabelled=extra,
-        bands=band_ranges.with_ranges(originals, sites.sample_pixels(parts["training"])[0]),
+        bands=folder.as_originals(bands, sites.sample_pixels(parts["training"])[0]),
         target=target,
         compositing=folder.compositing,
         notes=[*folder.files(), *folder.tally.lines()],

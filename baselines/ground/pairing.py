@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,25 +12,30 @@ from baselines.errors import UserError
 from baselines.ground import sites
 from baselines.ground.sites import Site
 from baselines.labels import finding, rasters
+from baselines.labels.class_rasters import ClassRaster
 from baselines.labels.finding import LabelFiles
+from baselines.labels.legend import Legend
 from baselines.labels.rasters import LabelRaster
 from baselines.labels.settings import Labels
 from baselines.labels.tally import Tally
 from baselines.labels.targets import Target
+from baselines.rasters import files
 from baselines.rasters.acquisition import Acquisition
 from baselines.rasters.bands import Band
 from baselines.rasters.compositing import Compositing
 from baselines.rasters.files import Layer
 from baselines.rasters.grid import Grid, clipped, grown
-from baselines.rasters.inputs import account, matching, survey
-from baselines.rasters.inputs.survey import Imagery
-from baselines.rasters.products.common import canonical
+from baselines.rasters.inputs import account, matching, seasons, survey
+from baselines.rasters.inputs.survey import Imagery, Survey
+from baselines.rasters.products.common import canonical, is_optical
 from baselines.rasters.scene import Scene
 
 if TYPE_CHECKING:
     import pandas as pd
 
+type AnyLabelRaster = LabelRaster | ClassRaster
 CONTEXT = 16  # Pixels of imagery kept around labels.
+_MOST_LEVELS_OF_A_MAP = 48  # CORINE has 44 classes.
 _COARSER = 1.3  # Labels whose pixels are this much larger than the imagery's set the resolution.
 
 
@@ -43,6 +49,9 @@ class Reading:
         bands: A trained model's. Default: all that the imagery offers.
         tolerance: How far the imagery's own pixel size may be from `resolution`, as a share.
         context: Pixels of imagery to keep around the labels.
+        of_classes: Whether the labels are classes. Coarser ones then leave the pixel size alone,
+            and a map of classes among the imagery, which would give the answer away, is skipped.
+        separate_dates: Whether each date's bands stay apart.
     """
 
     compositing: Callable[[Sequence[Acquisition]], Compositing]
@@ -50,6 +59,8 @@ class Reading:
     bands: Sequence[Band] = ()
     tolerance: float = 0.05
     context: int = CONTEXT
+    of_classes: bool = False
+    separate_dates: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +75,8 @@ class Ground:
         files: A line on what each file was used as.
         tally: The labels that were read and dropped.
         points: For labels at points, each one's `file`, `row`, `x`, `y` and `value`, and its
-            `pixel_row` and `pixel_column` in the site.
+            `pixel_row` and `pixel_column` in the site. A polygon has a row like a point.
+        legend: The classes, if the labels are codes.
     """
 
     sites: list[Site]
@@ -74,6 +86,7 @@ class Ground:
     files: list[str]
     tally: Tally
     points: "pd.DataFrame | None" = None
+    legend: Legend = dataclasses.field(default_factory=dict)
 
     def count(self) -> int:
         """The labels that the sites still have, in the unit of the tally."""
@@ -83,12 +96,33 @@ class Ground:
         return int(np.isfinite(self.sites[0].label[rows, columns]).sum())
 
 
+def _is_a_stray_map(layer: Layer) -> bool:
+    """Whether a file that the user did not name holds a few whole numbers, and is no known band."""
+    if layer.path == layer.entry.root or layer.siblings > 1 or layer.sensor or is_optical(layer):
+        return False
+    values = files.glimpse([layer])
+    levels = np.unique(values[np.isfinite(values)])
+    return len(levels) <= _MOST_LEVELS_OF_A_MAP and not (levels % 1).any()
+
+
+def _survey(imagery: Imagery, labels: Sequence[Path], reading: Reading) -> Survey:
+    found = survey.survey(imagery, labels)
+    if not reading.of_classes:
+        return found
+    kept = [
+        each.setting_aside(list(filter(_is_a_stray_map, each.layers)), "a map of classes")
+        for each in found.acquisitions
+    ]
+    return Survey(kept, found.skipped)
+
+
 def _matched(
     found: Sequence[Acquisition], reading: Reading, site_names: set[str]
 ) -> tuple[list[Band], list[Acquisition]]:
     if reading.bands:
-        return list(reading.bands), matching.match(found, reading.bands)
-    return matching.describe(found, site_names)
+        return list(reading.bands), seasons.match(found, reading.bands)
+    described = matching.describe(found, site_names)
+    return seasons.apart(*described) if reading.separate_dates else described
 
 
 def _imagery_under(
@@ -106,7 +140,7 @@ def _imagery_under(
 
 
 def _refuse_unused(
-    found: Sequence[Acquisition], used: Sequence[Acquisition], labels: Sequence[LabelRaster]
+    found: Sequence[Acquisition], used: Sequence[Acquisition], labels: Sequence[AnyLabelRaster]
 ) -> None:
     """A source that misses the labels must not drop out unnoticed. A spare tile or site may."""
 
@@ -135,7 +169,9 @@ def _grid_for_raster(
         return grid
     # Labels spread over finer pixels would pass for measurements that nobody made.
     coarser = (own.pixel_metres() or 0) > _COARSER * (grid.pixel_metres() or 0)
-    metres = resolution or (own.pixel_metres() if coarser and not reading.bands else None)
+    metres = resolution or (
+        own.pixel_metres() if coarser and not (reading.of_classes or reading.bands) else None
+    )
     grid = grid.at_resolution(metres, reading.tolerance)
     window = grid.footprint(own)
     if window is None:
@@ -143,15 +179,17 @@ def _grid_for_raster(
     return grid.crop(clipped(grown(window, reading.context), grid.shape))
 
 
-def _from_rasters(imagery: Imagery, chosen: LabelFiles, labels: Labels, reading: Reading) -> Ground:
-    found = survey.survey(imagery, [entry.path for entry in chosen.entries])
-    opened, target = rasters.open_all(chosen.entries, labels)
-    names = {entry.path.stem for entry in chosen.entries}
+def under_rasters(
+    imagery: Imagery, opened: Sequence[AnyLabelRaster], target: Target, reading: Reading
+) -> Ground:
+    """A site for each raster of labels."""
+    paths = [raster.layer.path for raster in opened]
+    found, names = _survey(imagery, paths, reading), {path.stem for path in paths}
     under = [_imagery_under(raster.layer, found.acquisitions, names) for raster in opened]
     bands, first = _matched(under[0], reading, names)
     if not reading.bands:
         _refuse_unused(found.acquisitions, under[0], opened)
-    matched = [first, *(matching.match(own, bands) for own in under[1:])]
+    matched = [first, *(seasons.match(own, bands) for own in under[1:])]
     used = [acquisition for own in matched for acquisition in own]
     compositing = reading.compositing(max(matched, key=len))
     tally, resolution, loaded = Tally("pixels"), reading.resolution, []
@@ -160,17 +198,36 @@ def _from_rasters(imagery: Imagery, chosen: LabelFiles, labels: Labels, reading:
         grid = _grid_for_raster(scene, raster.layer, resolution, reading)
         resolution = resolution or grid.pixel_metres()
         loaded.append(sites.read_site(raster.layer.path.stem, scene.on(grid), raster, tally))
-        _refuse_unlabelled(loaded[-1], scene.on(grid), raster.count)
+        refuse_unlabelled(loaded[-1], scene.on(grid), raster.count)
         # The tally counts pixels of the imagery's size.
         ratio = (raster.layer.grid.pixel_metres() or 1) / (grid.pixel_metres() or 1)
-        outside = round(raster.count_outside(grid) * (1 if raster.sparse else ratio**2))
+        sparse = isinstance(raster, LabelRaster) and raster.sparse
+        outside = round(rasters.count_outside(raster.layer, grid) * (1 if sparse else ratio**2))
         tally.read += outside
         tally.drop("off the imagery", outside)
-    uses = [*account.lines(found, used), *(raster.use(target) for raster in opened)]
-    return Ground(loaded, bands, target, compositing, uses, tally)
+    return Ground(loaded, bands, target, compositing, account.lines(found, used), tally)
 
 
-def _refuse_unlabelled(site: Site, scene: Scene, labels_read: int) -> None:
+def _from_rasters(imagery: Imagery, chosen: LabelFiles, labels: Labels, reading: Reading) -> Ground:
+    opened, target = rasters.open_all(chosen.entries, labels)
+    ground = under_rasters(imagery, opened, target, reading)
+    ground.files.extend(raster.use(target) for raster in opened)
+    return ground
+
+
+def whole_scene(
+    imagery: Imagery, chosen: LabelFiles, reading: Reading
+) -> tuple[list[Band], Compositing, Scene, list[str]]:
+    """All the imagery on one grid, and a line on what each file is used as."""
+    found = _survey(imagery, [entry.path for entry in chosen.entries], reading)
+    bands, used = _matched(found.acquisitions, reading, set())
+    compositing = reading.compositing(used)
+    scene = Scene.of(bands, used, compositing)
+    grid = scene.grid.north_up().at_resolution(reading.resolution, reading.tolerance)
+    return bands, compositing, scene.on(grid), account.lines(found, used)
+
+
+def refuse_unlabelled(site: Site, scene: Scene, labels_read: int) -> None:
     if not labels_read:
         raise UserError(f"{site.name} holds no label. Check its nodata value, and --label_nodata.")
     if not sites.count_labels(site):
@@ -186,11 +243,8 @@ def _from_points(imagery: Imagery, chosen: LabelFiles, labels: Labels, reading: 
 
     tally = Tally("rows")
     points = Points.read(chosen.entries, labels, tally)
-    found = survey.survey(imagery, [entry.path for entry in chosen.entries])
-    bands, used = _matched(found.acquisitions, reading, set())
-    compositing = reading.compositing(used)
-    scene = Scene.of(bands, used, compositing)
-    grid = scene.grid.north_up().at_resolution(reading.resolution, reading.tolerance)
+    bands, compositing, scene, uses = whole_scene(imagery, chosen, reading)
+    grid = scene.grid
     inside, pixels = points.pixels_on(grid)
     tally.drop("off the imagery", np.sum(~inside))
     spans = np.column_stack([pixels.min(axis=0), pixels.max(axis=0) + 1])
@@ -203,9 +257,8 @@ def _from_points(imagery: Imagery, chosen: LabelFiles, labels: Labels, reading: 
     table = table.assign(pixel_row=pixels[:, 0], pixel_column=pixels[:, 1])[clear]
     means = table.groupby(["pixel_row", "pixel_column"], as_index=False)["value"].mean()
     site.label[means["pixel_row"], means["pixel_column"]] = means["value"]
-    _refuse_unlabelled(site, scene, len(pixels))
-    uses = [*account.lines(found, used), *points.uses]
-    return Ground([site], bands, points.target, compositing, uses, tally, table)
+    refuse_unlabelled(site, scene, len(pixels))
+    return Ground([site], bands, points.target, compositing, uses + points.uses, tally, table)
 
 
 def pair(imagery: Imagery, labels: Labels, reading: Reading) -> Ground:

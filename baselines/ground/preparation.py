@@ -1,9 +1,8 @@
 """Splits labelled ground, and writes it as a prepared folder."""
 
 import dataclasses
-import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +13,14 @@ from baselines.errors import UserError
 from baselines.exports import formats
 from baselines.ground import blocks, pairing, regions, scattered, sites
 from baselines.ground.blocks import FEWEST_LABELS, PARTS, Block
+from baselines.ground.folder import POLYGONS
 from baselines.ground.pairing import CONTEXT, Ground, Reading
 from baselines.ground.sites import Site
+from baselines.labels import class_rasters
 from baselines.labels.settings import Labels
-from baselines.rasters import compositing, writing
+from baselines.rasters import writing
+from baselines.rasters.acquisition import Acquisition
+from baselines.rasters.compositing import Compositing, choose
 from baselines.rasters.grid import clipped, grown, moved, relative, tiles
 from baselines.rasters.inputs.survey import LABEL_FOLDERS, Imagery
 from baselines.rasters.writing import Layout
@@ -52,6 +55,10 @@ class Preparing(Options):
         if not all(month.isdigit() and 1 <= int(month) <= 12 for month in self.months):
             raise UserError("--months takes numbers from 1 to 12, with commas.")
 
+    def compositing(self, acquisitions: Sequence[Acquisition]) -> Compositing:
+        months = tuple(map(int, self.months))
+        return choose(acquisitions, self.percentile, months, self.max_cloud_percent)
+
 
 @dataclasses.dataclass(frozen=True)
 class Preparation:
@@ -68,7 +75,7 @@ class Preparation:
         from baselines.ground import overview  # Matplotlib is slow to load.
 
         sizes = ", ".join(f"{self.labels_in(part):,} {part}" for part in PARTS) + " labels"
-        if not self.labels_in("testing"):
+        if not (self.labels_in("testing") or self.labels_in("validation")):
             sizes = (
                 f"none. Cross-validation lets all {self.labels_in('training'):,} teach and check"
             )
@@ -82,7 +89,7 @@ def _are_few(ground: Ground) -> bool:
     return ground.points is not None or scattered.are_scattered(regions.whole(ground.sites))
 
 
-def _unsplit(ground: Ground) -> Preparation:
+def unsplit(ground: Ground) -> Preparation:
     done = Preparation(ground, {site: [Block(site.whole, "training")] for site in ground.sites})
     if (count := done.labels_in("training")) < FEWEST_LABELS["training"]:
         lost = f" Dropped: {ground.tally.reasons}." if ground.tally.dropped else ""
@@ -93,21 +100,33 @@ def _unsplit(ground: Ground) -> Preparation:
     return done
 
 
-def _split(ground: Ground, buffer: int, seed: int) -> Preparation:
-    """Shares out many sites whole. Few are cut into blocks, and lose their labels in buffers."""
+def split(
+    ground: Ground,
+    buffer: int,
+    seed: int,
+    adjust: Callable[[dict[Site, list[Block]]], None] = lambda _: None,
+) -> Preparation:
+    """Shares out many sites whole. Few are cut into blocks, and lose their labels in buffers.
+
+    `adjust` may give blocks to other parts, before the buffers are made.
+    """
     if len(ground.sites) >= _FEWEST_SITES_TO_SPLIT_BY:
         pairs = zip(ground.sites, blocks.split_sites(len(ground.sites), seed), strict=True)
-        return Preparation(ground, {site: [Block(site.whole, part)] for site, part in pairs})
+        adjust(cuts := {site: [Block(site.whole, part)] for site, part in pairs})
+        return Preparation(ground, cuts)
     before, cuts = ground.count(), {}
     for site in ground.sites:
         places = sites.labelled_places(site, site.whole, _MOST_PLACES)
-        cut = blocks.split_site(places, site.label.shape)
+        cuts[site] = blocks.split_site(places, site.label.shape)
+    adjust(cuts)
+    for site, cut in cuts.items():
         blocks.blank_buffers(site.label, cut, buffer)
         cuts[site] = [block for block in cut if sites.count_labels(site, block.window)]
     ground.tally.drop("in a buffer between the parts of the split", before - ground.count())
     done = Preparation(ground, cuts)
     for part, fewest in FEWEST_LABELS.items():
-        if (count := done.labels_in(part)) < fewest:
+        # Classes are cross-validated, so they can do without the other parts.
+        if (count := done.labels_in(part)) < fewest and not (ground.legend and part != "training"):
             lost = f" Dropped: {ground.tally.reasons}." if ground.tally.dropped else ""
             raise UserError(
                 f"The split leaves {count} labelled pixels for {part}, which needs {fewest}.{lost} "
@@ -121,9 +140,11 @@ def _folder_name(source: str) -> str:
     return name + "_bands" * (name in LABEL_FOLDERS)
 
 
-def _write_block(root: Path, name: str, site: Site, block: Block, ground: Ground) -> None:
+def _write_block(
+    root: Path, name: str, site: Site, block: Block, ground: Ground, context: int
+) -> None:
     assert site.grid is not None
-    window = clipped(grown(block.window, CONTEXT), site.grid.shape)
+    window = clipped(grown(block.window, context), site.grid.shape)
     grid = site.grid.crop(window)
     sources: dict[str, list[int]] = {}
     for index, band in enumerate(ground.bands):
@@ -136,19 +157,32 @@ def _write_block(root: Path, name: str, site: Site, block: Block, ground: Ground
                 pixels = site.image[moved(tile, window).toslices()][..., indices]
                 draft.write(np.moveaxis(pixels, -1, 0), tile)
     layout = Layout([ground.target.name], ground.target.unit)
+    if ground.legend:
+        tags = class_rasters.name_tags(ground.legend)
+        layout = dataclasses.replace(layout, dtype="uint8", nodata=0, tags=tags)
     with writing.cog(root / "labels" / f"{name}.tif", grid, layout) as draft:
         for tile in tiles((block.window.height, block.window.width), _TILE):
             tile = moved(tile, block.window)
-            draft.write(site.label[tile.toslices()], relative(tile, window))
+            labels = np.nan_to_num(site.label[tile.toslices()], nan=layout.nodata)
+            draft.write(labels, relative(tile, window))
 
 
-def _write(root: Path, done: Preparation) -> None:
+def write(root: Path, done: Preparation, context: int) -> None:
+    """Writes the parts with `context` pixels of imagery around them, the manifest and a picture."""
+    from baselines.ground import overview
+
     ground = done.ground
     for site, own in done.blocks.items():
         for index, block in enumerate(own):
             name = site.name if len(own) == 1 else f"{site.name}_{index}"
-            _write_block(root / block.part, name, site, block, ground)
-    origin = ("source", "position", "sensor", "common_name")
+            _write_block(root / block.part, name, site, block, ground, context)
+        if site.polygons is not None and site.grid:  # Such a site is the only one, and is whole.
+            name = Path(POLYGONS).stem
+            parts = (
+                (w, {name: site.polygons[w.toslices()]}) for w in tiles(site.grid.shape, _TILE)
+            )
+            writing.write_results(root, site.grid, {name: Layout(["polygon"])}, parts)
+    origin = ("source", "position", "sensor", "common_name", "date")
     manifest = {
         "target": dataclasses.asdict(ground.target),
         "compositing": dataclasses.asdict(ground.compositing),
@@ -156,9 +190,11 @@ def _write(root: Path, done: Preparation) -> None:
         "origins": {
             band.name: {key: getattr(band, key) for key in origin} for band in ground.bands
         },
+        "classes": ground.legend,
         "files": sorted(path.relative_to(root).as_posix() for path in root.glob("*/*/*.tif")),
     }
     formats.write_stamped(root / formats.MANIFEST, manifest)
+    overview.draw(ground, done.blocks, root / OVERVIEW)
 
 
 def _is_our_part(part: Path) -> bool:
@@ -181,7 +217,9 @@ def _is_our_part(part: Path) -> bool:
     return all(is_ours(p) for p in listing.files_under(part) if not p.name.endswith(".aux.xml"))
 
 
-def _staged(folder: Path, inputs: Sequence[str | Path], overwrite: bool) -> outputs.Staging:
+def staged(
+    folder: Path, inputs: Sequence[str | Path], overwrite: bool, unwritten: Sequence[str] = ()
+) -> outputs.Staging:
     """A work folder that becomes `folder`'s content, unless that would lose a file."""
     for given in inputs:
         path = Path(given).expanduser().resolve()
@@ -190,27 +228,19 @@ def _staged(folder: Path, inputs: Sequence[str | Path], overwrite: bool) -> outp
     results = {
         formats.MANIFEST: formats.is_manifest,
         **dict.fromkeys(PARTS, _is_our_part),
+        POLYGONS: writing.is_result,
         OVERVIEW: provenance.picture(formats.MANIFEST, formats.is_manifest),
     }
-    return outputs.staged(folder, results, overwrite)
+    return outputs.staged(folder, results, overwrite, unwritten)
 
 
 def prepare(
     imagery: Imagery, labels: Labels, settings: Preparing, folder: Path, overwrite: bool
 ) -> Preparation:
-    choose = functools.partial(
-        compositing.choose,
-        percentile=settings.percentile,
-        months=tuple(map(int, settings.months)),
-        max_cloud_percent=settings.max_cloud_percent,
-    )
-    with _staged(folder, [*imagery.paths, *labels.labels], overwrite) as work:
-        ground = pairing.pair(imagery, labels, Reading(choose, settings.resolution))
+    with staged(folder, [*imagery.paths, *labels.labels], overwrite, [POLYGONS]) as work:
+        ground = pairing.pair(imagery, labels, Reading(settings.compositing, settings.resolution))
         done = (
-            _unsplit(ground) if _are_few(ground) else _split(ground, settings.buffer, settings.seed)
+            unsplit(ground) if _are_few(ground) else split(ground, settings.buffer, settings.seed)
         )
-        _write(work, done)
-        from baselines.ground import overview
-
-        overview.draw(ground, done.blocks, work / OVERVIEW)
+        write(work, done, CONTEXT)
     return done

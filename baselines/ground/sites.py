@@ -2,12 +2,12 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 import numpy as np
 from rasterio.windows import Window
 
 from baselines import scratch
-from baselines.labels.rasters import LabelRaster
 from baselines.labels.tally import Tally
 from baselines.rasters.grid import Grid, moved, tiles
 from baselines.rasters.scene import Scene
@@ -17,14 +17,23 @@ _MOST_PIXELS_SAMPLED = 200_000
 _TILE = 1024
 
 
+class Labelling(Protocol):
+    def read(self, grid: Grid, /) -> np.ndarray:
+        """The label of each pixel, or NaN."""
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Site:
-    """Imagery `[H, W, bands]` and labels `[H, W]`, NaN where absent, backed by temporary files."""
+    """Imagery `[H, W, bands]` and labels `[H, W]`, NaN where absent, backed by temporary files.
+
+    `polygons` numbers the polygon that each label came from, if any did.
+    """
 
     name: str
     image: np.ndarray
     label: np.ndarray
     grid: Grid | None = None
+    polygons: np.ndarray | None = None
 
     @property
     def whole(self) -> Window:
@@ -65,7 +74,7 @@ def sample_pixels(sites: Sequence[Site]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(images), np.concatenate(truths)
 
 
-def read_site(name: str, scene: Scene, label: LabelRaster | None, tally: Tally) -> Site:
+def read_site(name: str, scene: Scene, label: Labelling | None, tally: Tally) -> Site:
     """`tally` counts the label's pixels on the scene's grid."""
     grid = scene.grid
     image, truth = scratch.array((*grid.shape, len(scene.names))), scratch.array(grid.shape)

@@ -10,7 +10,7 @@ from typing import Any
 
 from baselines import cli
 from baselines.errors import UserError
-from baselines.labels.settings import Labels
+from baselines.labels.settings import ClassLabels, Labels
 from baselines.rasters import arrays
 
 
@@ -50,9 +50,11 @@ def as_file(given: Any) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def as_labels(given: Any, **flags: Any) -> Iterator[Labels]:
+def as_labels[Settings: (Labels, ClassLabels)](
+    given: Any, kind: type[Settings], **flags: Any
+) -> Iterator[Settings]:
     """Settings for a path, a table or a raster array, or a list of those."""
-    settings = cli.with_values(Labels(), **flags)
+    settings = cli.with_values(kind(), **flags)
     items = list(given) if isinstance(given, list | tuple) else [given]
     with tempfile.TemporaryDirectory() as folder:
         stems = ["table" + str(index + 1) * (len(items) > 1) for index in range(len(items))]

@@ -43,7 +43,8 @@ def read_table(entry: Entry, settings: Labels) -> Table:
     shapes = vectors.read_entry(entry, settings.layer)
     cells = pd.DataFrame(shapes.drop(columns=shapes.geometry.name)).rename(columns=spelling)
     cells.index += 1
-    return Table(entry.path, cells, shapes.crs, tables.centres(shapes.geometry.to_numpy()))
+    outlines = shapes.geometry.to_numpy()
+    return Table(entry.path, cells, shapes.crs, tables.centres(outlines), shapes=outlines)
 
 
 def _value_column(table: Table, settings: Labels) -> str:

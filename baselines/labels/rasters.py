@@ -19,7 +19,7 @@ _MOST_VALUES_KEPT = 2_000_000
 _TILE = 2048
 
 
-def _band(entry: Entry, column: str) -> Layer:
+def choose_band(entry: Entry, column: str) -> Layer:
     layers = files.read_layers(entry)
     if len(layers) == 1 and not column.isdigit():
         return layers[0]
@@ -30,14 +30,14 @@ def _band(entry: Entry, column: str) -> Layer:
     raise UserError(f"{entry.path} has the bands {listed}. Choose one with --label_column.")
 
 
-def _windows(layer: Layer) -> Iterator[np.ndarray]:
+def windows(layer: Layer) -> Iterator[np.ndarray]:
     return (files.read_window([layer], window)[0] for window in tiles(layer.grid.shape, _TILE))
 
 
 def _values(layer: Layer) -> np.ndarray:
     """The valid values, thinned if there are very many, but with each window's extremes."""
     kept, step = [np.empty(0, np.float32)], 1
-    for values in _windows(layer):
+    for values in windows(layer):
         if (values := values[np.isfinite(values)]).size:
             kept += [
                 values[::step].copy(),
@@ -78,12 +78,12 @@ class LabelRaster:
         stored = stored.round() if layer.offset else stored
         layer = layer.but(nodata=(*nodata.values, *stored.tolist()), least=least)
         count = zeros = neighbours = 0
-        for values in _windows(layer):
+        for values in windows(layer):
             valid = np.isfinite(values)
             count, zeros = count + int(valid.sum()), zeros + int(np.sum(values == 0))
             neighbours += int(np.sum(valid[1:, 1:] & valid[:-1, 1:] & valid[1:, :-1]))
         undeclared = layer.nodata or nodata.negative
-        every = sum(int(np.isfinite(v).sum()) for v in _windows(declared)) if undeclared else count
+        every = sum(int(np.isfinite(v).sum()) for v in windows(declared)) if undeclared else count
         return cls(layer, count, zeros, every - count, sparse=neighbours < count / 2)
 
     def read(self, grid: Grid) -> np.ndarray:
@@ -103,19 +103,20 @@ class LabelRaster:
             + f"; {fills} is read as nodata ({self.filled:,} pixels)" * bool(self.filled)
         )
 
-    def count_outside(self, grid: Grid) -> int:
-        """How many of its labelled pixels have their centres off `grid`."""
-        own, outside = self.layer.grid, 0
-        if not (own.crs and grid.crs):
-            return 0
-        for window in tiles(own.shape, _TILE // 4):
-            part = own.crop(window)
-            left, top, right, bottom = grid.bounds_of(part)
-            if not (min(left, top) >= 0 and right <= grid.width and bottom <= grid.height):
-                rows, columns = np.nonzero(np.isfinite(files.read_window([self.layer], window)[0]))
-                places = grid.pixels_of(*part.coordinates(rows + 0.5, columns + 0.5), own.crs)
-                outside += int(np.sum(~grid.holds(*places)))
-        return outside
+
+def count_outside(layer: Layer, grid: Grid) -> int:
+    """How many of a raster's labelled pixels have their centres off `grid`."""
+    own, outside = layer.grid, 0
+    if not (own.crs and grid.crs):
+        return 0
+    for window in tiles(own.shape, _TILE // 4):
+        part = own.crop(window)
+        left, top, right, bottom = grid.bounds_of(part)
+        if not (min(left, top) >= 0 and right <= grid.width and bottom <= grid.height):
+            rows, columns = np.nonzero(np.isfinite(files.read_window([layer], window)[0]))
+            places = grid.pixels_of(*part.coordinates(rows + 0.5, columns + 0.5), own.crs)
+            outside += int(np.sum(~grid.holds(*places)))
+    return outside
 
 
 def _title(layer: Layer, named_by_user: bool) -> str:
@@ -130,7 +131,7 @@ def open_all(
 ) -> tuple[list[LabelRaster], Target]:
     """The label rasters in one unit, and what they measure. `usual_unit` is a last resort."""
     layers, nodata = (
-        [_band(e, settings.label_column) for e in entries],
+        [choose_band(e, settings.label_column) for e in entries],
         Nodata.parse(settings.label_nodata),
     )
     unit = targets.common_unit({str(each.path): each.unit for each in layers}, settings.target_unit)

@@ -9,6 +9,8 @@ NODATA_HELP = (
     "Label values that mean no measurement, besides those that are found. 'negative' is all under "
     "0, and 'none' says that zeros and very high values are real."
 )
+CLASS_NAMES_HELP = "Names for codes, as 1=forest,2=water, or a CSV file of codes and then names."
+CLASS_NODATA_HELP = "Label values that mean no class, or 'none' if 0 and 255 are classes too."
 GEDI_FILTERS = ("quality", "degrade", "sensitivity")
 
 
@@ -42,3 +44,17 @@ class Labels(Options):
         super().check()
         if not set(self.gedi_filters) <= {*GEDI_FILTERS, "none"}:
             raise UserError(f"--gedi_filters takes {', '.join(GEDI_FILTERS)} or none.")
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassLabels(Options):
+    labels: tuple[str, ...] = option(
+        (), "Polygons, points or rasters of classes. Files, or their folder."
+    )
+    label_column: str = option(
+        "", "The column of names or codes, or a raster's band. Default: class, label or the like."
+    )
+    label_crs: str = option("", "The labels' CRS, if their file does not tell it.")
+    layer: str = option("", "The labels' layer or sheet, if their file has several.")
+    label_nodata: tuple[str, ...] = option((), CLASS_NODATA_HELP)
+    class_names: tuple[str, ...] = option((), CLASS_NAMES_HELP)

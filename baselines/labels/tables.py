@@ -41,6 +41,7 @@ class Table:
         crs: That of the positions, if the file tells it.
         positions: `[2, N]`, unless they are still text among the cells.
         values: The column of labels, if the format leaves no choice.
+        shapes: Each row's geometry, if the file has any.
     """
 
     path: Path
@@ -48,6 +49,7 @@ class Table:
     crs: Any = None
     positions: np.ndarray | None = None
     values: str = ""
+    shapes: np.ndarray | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -129,7 +131,7 @@ def _table(path: Path, rows: Rows) -> Table:
         raise UserError(
             f"Row {frame.index[unread][0]} of {path} has no readable geometry. Mend it."
         )
-    return Table(path, frame, "EPSG:4326" if geojson else None, centres(shapes))
+    return Table(path, frame, "EPSG:4326" if geojson else None, centres(shapes), shapes=shapes)
 
 
 def _text_rows(

@@ -1,6 +1,7 @@
 """Accuracy, calibration and selective prediction."""
 
 import numpy as np
+from sklearn.metrics import f1_score
 
 from baselines.backend import tfp
 
@@ -16,6 +17,7 @@ def evaluate(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, float]:
         "negative_log_likelihood": float(-np.mean(logits[np.arange(len(labels)), labels])),
         "brier": float(np.mean(tfp.stats.brier_score(labels, logits))) + 1,  # TFP omits the 1.
         "ece": float(ece),
+        "macro_f1": float(f1_score(labels, predicted, labels=np.unique(labels), average="macro")),
         "aurc": float(np.mean(risk_coverage(probabilities, labels))),
     }
 

@@ -42,7 +42,10 @@ def mean(values: np.ndarray, clusters: np.ndarray | None = None) -> tuple[float,
 
 def share(outcomes: np.ndarray, clusters: np.ndarray) -> tuple[float, float]:
     """For clustered outcomes: the wider of the two above, as `mean` has no width if all agree."""
-    bounds = np.array([proportion(outcomes), mean(outcomes.astype(float), clusters)])
+    # If all agree, nothing shows that a cluster is worth more than one outcome.
+    alike = outcomes.all() or not outcomes.any()
+    independent = outcomes[: len(np.unique(clusters))] if alike else outcomes
+    bounds = np.array([proportion(independent), mean(outcomes.astype(float), clusters)])
     return max(0.0, np.nanmin(bounds)), min(1.0, np.nanmax(bounds))
 
 

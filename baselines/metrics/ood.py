@@ -21,3 +21,13 @@ def evaluate(known: np.ndarray, unseen: np.ndarray) -> dict[str, float]:
 
 def auroc(known: np.ndarray, unseen: np.ndarray) -> float:
     return float(metrics.roc_auc_score(*labelled(known, unseen)))
+
+
+def placements(known: np.ndarray, unseen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of each example's pairs that are in order. Both sides average to the AUROC."""
+
+    def share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+        ranks = [np.searchsorted(np.sort(others), values, side) for side in ("left", "right")]
+        return np.asarray(np.mean(ranks, axis=0) / len(others))
+
+    return 1 - share_below(known, unseen), share_below(unseen, known)

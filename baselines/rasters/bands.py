@@ -26,6 +26,7 @@ class Band:
         high: The 99th percentile in training.
         sensor: The family of instruments that took it, where known.
         common_name: What that sensor measures in it, such as `nir08`, where known.
+        date: When it was taken, if the model keeps several dates apart.
     """
 
     name: str
@@ -37,6 +38,14 @@ class Band:
     high: float = 0.0
     sensor: str = ""
     common_name: str = ""
+    date: str = ""
+
+    def on_date(self, number: int, date: str) -> "Band":
+        return dataclasses.replace(self, name=f"{self.name}_date{number}", date=date)
+
+    @property
+    def undated_name(self) -> str:
+        return self.name.rpartition("_date")[0] if self.date else self.name
 
 
 def with_ranges(bands: Sequence[Band], pixels: np.ndarray) -> list[Band]:

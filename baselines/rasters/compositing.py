@@ -48,6 +48,15 @@ def percentile_of_dates(dates: np.ndarray, percentile: float) -> np.ndarray:
     return np.asarray((below + (above - below) * (place % 1))[0], np.float32)
 
 
+def filled_from_nearest(dates: np.ndarray) -> np.ndarray:
+    """Each date's gaps take the value of the clear date that is nearest in order."""
+    filled = dates.copy()
+    for index, own in enumerate(filled):
+        for other in np.argsort(np.abs(np.arange(len(dates)) - index), kind="stable")[1:]:
+            np.copyto(own, dates[other], where=np.isnan(own))
+    return filled
+
+
 def choose(
     acquisitions: Sequence[Acquisition],
     percentile: float | None = None,

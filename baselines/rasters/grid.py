@@ -17,6 +17,7 @@ from baselines.errors import UserError
 # A Sentinel-2 tile has 0.12 billion pixels, and Finland at 10 m about 8 billion.
 MAX_PIXELS = 10_000_000_000
 MAX_SIDE = 1_000_000
+_AREA_STEP = 16
 
 
 @functools.lru_cache(maxsize=64)
@@ -191,9 +192,15 @@ class Grid:
 
     def pixel_areas(self) -> np.ndarray:
         """Each pixel's true ground area in square metres, whatever the projection distorts."""
-        corners = self.geocentric(*np.indices((self.height + 1, self.width + 1), dtype=float))
-        diagonals = corners[1:, 1:] - corners[:-1, :-1], corners[1:, :-1] - corners[:-1, 1:]
-        return np.asarray(np.linalg.norm(np.cross(*diagonals), axis=-1) / 2)
+        # They change slowly, so they are measured on a lattice and interpolated.
+        knots = [np.unique([*range(0, side, _AREA_STEP), side - 1]) for side in self.shape]
+        rows, columns = np.meshgrid(*knots, indexing="ij")
+        falling = self.geocentric(rows + 1.0, columns + 1.0) - self.geocentric(rows, columns)
+        rising = self.geocentric(rows + 1.0, columns) - self.geocentric(rows, columns + 1.0)
+        areas = np.linalg.norm(np.cross(falling, rising), axis=-1) / 2
+        for own, side in zip(knots[::-1], self.shape[::-1], strict=True):
+            areas = np.transpose([np.interp(np.arange(side), own, line) for line in areas])
+        return np.ascontiguousarray(areas)
 
 
 def tiles(shape: tuple[int, int], size: int) -> Iterator[Window]:

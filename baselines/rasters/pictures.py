@@ -1,5 +1,7 @@
 """Chips and scenes as pictures for people."""
 
+import itertools
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +10,33 @@ from baselines.rasters.bands import EIGHT_BIT, Band
 from baselines.rasters.grid import tiles
 from baselines.rasters.products.common import RGB_BANDS, canonical
 from baselines.rasters.scene import Scene
+
+# None is close to the magenta of unknown.
+_COLOURS = ("#e6ab02", "#1b7837", "#56b4e9", "#1f4e9c", "#d95f02", "#666666", "#a6d854", "#8c510a")
+_USUAL_COLOURS = {
+    "water|lake|river|sea": "#1f4e9c",
+    "forest|tree|wood": "#1b7837",
+    "urban|built|develop|artificial|town|settlement": "#d95f02",
+    "crop|agri|cultiv|field": "#e6ab02",
+    "grass|herb|pasture|meadow": "#a6d854",
+    "wetland": "#56b4e9",
+    "shrub": "#8c510a",
+}
+
+
+def class_colours(names: Sequence[str]) -> list[str]:
+    """A colour for each class. Water is blue and forest green, where the names tell."""
+    import matplotlib
+
+    usual: dict[str, str] = {}
+    for words, colour in _USUAL_COLOURS.items():
+        fitting = (n for n in names if n not in usual and re.match(words, n, re.I))
+        usual |= dict.fromkeys(itertools.islice(fitting, 1), colour)
+    free = [colour for colour in _COLOURS if colour not in usual.values()]
+    if len(names) > len(_COLOURS):
+        spectrum = matplotlib.colormaps["turbo"](np.linspace(0, 1, len(names) - len(usual)))
+        free = list(map(matplotlib.colors.to_hex, spectrum))
+    return [usual.get(name) or free.pop(0) for name in names]
 
 
 def as_rgb(images: np.ndarray, bands: Sequence[Band]) -> np.ndarray:

@@ -16,7 +16,7 @@ from baselines.errors import UserError
 from baselines.rasters import files, warping
 from baselines.rasters.acquisition import Acquisition
 from baselines.rasters.bands import Band
-from baselines.rasters.compositing import Compositing, percentile_of_dates
+from baselines.rasters.compositing import Compositing, filled_from_nearest, percentile_of_dates
 from baselines.rasters.files import Layer
 from baselines.rasters.grid import Grid, overlap, tiles
 
@@ -58,12 +58,16 @@ def _read(
 
 @dataclasses.dataclass(frozen=True)
 class Scene:
-    """A model's bands, in its order. The acquisitions' layers bear the bands' `names`."""
+    """A model's bands, in its order. The acquisitions' layers bear the bands' `names`.
+
+    `dates` lists, for each band whose dates are kept apart, their places among the bands.
+    """
 
     names: tuple[str, ...]
     acquisitions: tuple[Acquisition, ...]
     grid: Grid
     compositing: Compositing
+    dates: tuple[tuple[int, ...], ...] = ()
 
     @classmethod
     def of(
@@ -86,7 +90,11 @@ class Scene:
                     "to align them by. Assign the CRS, or put them on one grid."
                 )
         names = tuple(band.name for band in bands)
-        return cls(names, tuple(acquisitions), grid, compositing.at(grid.latitude()))
+        dates = tuple(
+            tuple(index for index, band in enumerate(bands) if band.undated_name == name)
+            for name in dict.fromkeys(band.undated_name for band in bands if band.date)
+        )
+        return cls(names, tuple(acquisitions), grid, compositing.at(grid.latitude()), dates)
 
     def on(self, grid: Grid) -> "Scene":
         return dataclasses.replace(self, grid=grid)
@@ -126,6 +134,8 @@ class Scene:
             for name, values in self._composite(list(group), lacking, grid).items():
                 np.copyto(planes[name], values, where=np.isnan(planes[name]))
             lacking = [name for name in lacking if np.isnan(planes[name]).any()]
+        for own in map(list, self.dates):
+            bands[own] = filled_from_nearest(bands[own])
         return bands
 
     def read(self, window: Window) -> np.ndarray:

@@ -15,6 +15,7 @@ from baselines.rasters.grid import Grid, grown, overlap, tiles
 from baselines.rasters.products.common import is_optical
 
 _MAX_SOURCE_PIXELS = 2048**2
+_NO_CODE = 0.5
 Flagged = Callable[[Grid], np.ndarray]
 
 
@@ -79,6 +80,27 @@ def _read_native(layers: Sequence[Layer], window: Window, flagged: Flagged | Non
             values[:, flagged(grid.crop(window))] = np.nan
         result[:, *target] = values
     return result
+
+
+def read_classes_onto(layer: Layer, target: Grid) -> np.ndarray:
+    """Codes on `target`: the commonest of finer pixels, or else the one at each centre."""
+    source = layer.grid.beside(target)
+    if target.offset_in(source) or not (source.crs and target.crs):
+        return np.asarray(read_onto([layer], target)[0])
+    result = np.full(target.shape, np.nan, np.float32)
+    if (window := source.footprint(target)) is None:
+        return result
+    if window.height * window.width > _MAX_SOURCE_PIXELS and max(target.shape) > 1:
+        for part in tiles(target.shape, (max(target.shape) + 1) // 2):
+            result[part.toslices()] = read_classes_onto(layer, target.crop(part))
+        return result
+    ratio = (target.pixel_metres() or 1) / (source.crop(window).pixel_metres() or 1)
+    window = grown(window, 2 + min(int(ratio), 256))
+    # No data competes as a class does, so that one stray pixel cannot label a large one.
+    codes = np.nan_to_num(_read_native([layer], window, None), nan=_NO_CODE)
+    method = Resampling.mode if ratio > 1.5 else Resampling.nearest
+    result = _warp(codes, source.crop(window), target, method)[0]
+    return np.where(result == _NO_CODE, np.nan, result)
 
 
 def read_onto(

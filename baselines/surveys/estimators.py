@@ -87,6 +87,15 @@ def plain_mean(design: Design, values: np.ndarray) -> Estimate:
     return Estimate(mean, design.variance_of_sum(design.weights * (values - mean)), design.degrees)
 
 
+def ratio(design: Design, numerator: np.ndarray, denominator: np.ndarray) -> Estimate:
+    """The ratio of two means. It is NaN if the sample has none of the `denominator`."""
+    if not (whole := float(design.weights @ denominator)):
+        return Estimate(np.nan, np.nan, design.degrees)
+    value = float(design.weights @ numerator) / whole
+    terms = design.weights * (numerator - value * denominator) / whole
+    return Estimate(value, design.variance_of_sum(terms), design.degrees)
+
+
 def assisted_mean(
     design: Design, values: np.ndarray, mapped: np.ndarray, map_mean: float
 ) -> Estimate:

@@ -19,9 +19,9 @@ class SpectralBound(tf.Module):
         self.wrappers: list[Any] = []
 
     def add(self, convolution: Any, input_shape: Any) -> None:
-        """Builds `convolution` and puts it under the bound."""
+        """Builds `convolution`, or a dense layer, and puts it under the bound."""
         # A 1x1 convolution's norm is its matrix's, which is much cheaper to find.
-        pointwise = convolution.kernel_size == (1, 1)
+        pointwise = getattr(convolution, "kernel_size", (1, 1)) == (1, 1)
         kind = (
             ed.layers.SpectralNormalization if pointwise else ed.layers.SpectralNormalizationConv2D
         )

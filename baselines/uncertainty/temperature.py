@@ -31,14 +31,16 @@ class Softening:
         return tf.reduce_mean(tf.nn.softmax(scaled), axis=0)
 
     @classmethod
-    def fit(cls, logits: np.ndarray, variance: np.ndarray, labels: np.ndarray) -> "Softening":
-        """Minimises the negative log-likelihood of held-out `labels`."""
+    def fit(
+        cls, logits: np.ndarray, variance: np.ndarray, labels: np.ndarray, units: int | None = None
+    ) -> "Softening":
+        """Minimises the negative log-likelihood of held-out `labels`, in independent `units`."""
         import scipy.optimize
 
         logits, variance = logits.astype(np.float64), variance.astype(np.float64)
         classes = logits.shape[-1]
         # Platt's soft targets: a small set with no mistake must not drive the temperature to 0.
-        doubt = 1 / (len(labels) + 2)
+        doubt = 1 / ((units or len(labels)) + 2)
         targets = np.eye(classes)[labels] * (1 - doubt) + doubt / classes
         typical = float(np.median(variance))
 

@@ -69,8 +69,8 @@ def from_files(model: BiomassExport, imagery: Imagery, labels: Labels) -> Ground
 
 def from_folder(model: BiomassExport, root: Path, imagery: Imagery, labels: Labels) -> Ground:
     """The test sites of a prepared folder."""
-    prepared = folder.Folder(root, imagery, labels)
-    parts, target = prepared.labelled(["testing"], model.bands)
+    prepared = folder.Folder(root, imagery)
+    parts, target = prepared.labelled(["testing"], model.bands, labels)
     known = target if target.unit else model.target
     return Ground(
         parts["testing"],

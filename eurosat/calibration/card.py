@@ -4,6 +4,7 @@ import dataclasses
 from typing import ClassVar
 
 from baselines.exports.card import Card
+from baselines.rasters.compositing import Compositing
 from baselines.uncertainty.temperature import Softening
 
 
@@ -35,17 +36,27 @@ class Wishes:
     mean_field_factor: float | None = None
 
 
+@dataclasses.dataclass(frozen=True)
+class Pixelwise:
+    """A pixel model's `codes` for its classes, and how far around a pixel it looks."""
+
+    codes: list[int]
+    halo: int
+    compositing: Compositing
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LandUseCard(Card):
     """Besides what every card has:
 
     Attributes:
-        classes: The known classes, sorted.
-        chip_pixels: A training chip's side in its file.
+        classes: The known classes, in the order of their codes.
+        chip_pixels: A training chip's side in its file, or 1 for a pixel model.
         chip_metres: Its side on the ground, if known.
         calibration: None for a raw export.
         wishes: What that calibration was asked for.
         has_gaussian_process: Whether the networks end in one.
+        pixels: None for a chip model.
     """
 
     task: ClassVar[str] = "eurosat"
@@ -55,3 +66,9 @@ class LandUseCard(Card):
     calibration: Calibration | None = None
     wishes: Wishes = Wishes()
     has_gaussian_process: bool = True
+    pixels: Pixelwise | None = None
+
+    @property
+    def codes(self) -> list[int]:
+        """Those of the classes in a map."""
+        return self.pixels.codes if self.pixels else list(range(1, len(self.classes) + 1))

@@ -91,17 +91,17 @@ def energy(evidence: Evidence) -> Any:
 
 @score("Mahalanobis")
 def mahalanobis(evidence: Evidence) -> Any:
-    return evidence.distances["mahalanobis"]
+    return evidence.distances.get("mahalanobis")
 
 
 @score("Relative Mahalanobis")
 def relative_mahalanobis(evidence: Evidence) -> Any:
-    return evidence.distances["relative_mahalanobis"]
+    return evidence.distances.get("relative_mahalanobis")
 
 
 @score("Nearest neighbour")
 def knn(evidence: Evidence) -> Any:
-    return evidence.distances["knn"]
+    return evidence.distances.get("knn")
 
 
 @score("Maximum softmax, raw logits")

@@ -43,16 +43,23 @@ def _features(passes: Passes) -> Any:
     return tf.concat(tf.unstack(passes["features"]), axis=-1)
 
 
-def fit(passes: Passes, labels: np.ndarray, wishes: Wishes) -> Calibration:
-    """From a raw export's `passes` over held-out chips."""
+def rows_of(passes: Passes, chosen: np.ndarray) -> Passes:
+    return {key: value[:, chosen] for key, value in passes.items()}
+
+
+def fit(
+    passes: Passes, labels: np.ndarray, wishes: Wishes, units: np.ndarray | None = None
+) -> Calibration:
+    """From a raw export's `passes` over held-out examples. Each of `units` counts once."""
+    count = None if units is None else len(np.unique(units))
     if wishes.mean_field_factor is None:
-        softening = Softening.fit(passes["logits"], passes["gp_variance"], labels)
+        softening = Softening.fit(passes["logits"], passes["gp_variance"], labels, count)
     else:
         softening = Softening(mean_field_factor=wishes.mean_field_factor)
-    alarm = conformal.threshold(_served_score(passes).numpy(), wishes.false_alarm_rate)
+    alarm = conformal.threshold(_served_score(passes).numpy(), wishes.false_alarm_rate, count)
     # Sets go by the raw probabilities, which these chips have not shaped.
     of_truth = _probabilities(passes).numpy()[np.arange(len(labels)), labels]
-    lowest, missed = conformal.threshold(-of_truth, 1 - wishes.set_coverage)
+    lowest, missed = conformal.threshold(-of_truth, 1 - wishes.set_coverage, count)
     return Calibration(softening, *alarm, -lowest, 1 - missed)
 
 
@@ -89,6 +96,24 @@ def every_score(passes: Passes, calibration: Calibration, card: LandUseCard) -> 
     found = {name: function(evidence) for name, function in scores.SCORES.items()}
     applicable = {name: value for name, value in found.items() if value is not None}
     return {**applicable, **outputs, "raw_probabilities": evidence.raw_probabilities}
+
+
+def cross_validated(
+    passes: Passes,
+    labels: np.ndarray,
+    folds: np.ndarray,
+    card: LandUseCard,
+    calibrating: np.ndarray,
+    units: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """`every_score` of each fold, under a calibration on the others' `calibrating` examples."""
+    results = []
+    for fold in np.unique(folds):
+        others = calibrating & (folds != fold)
+        calibration = fit(rows_of(passes, others), labels[others], card.wishes, units[others])
+        results.append(every_score(rows_of(passes, folds == fold), calibration, card))
+    back = np.argsort(np.argsort(folds, kind="stable"))
+    return {key: np.concatenate([each[key] for each in results])[back] for key in results[0]}
 
 
 def save(

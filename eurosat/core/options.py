@@ -4,6 +4,8 @@ import dataclasses
 
 from baselines.cli import Options, option
 from baselines.errors import UserError
+from baselines.labels.settings import CLASS_NAMES_HELP, CLASS_NODATA_HELP
+from baselines.options import OFFSET_HELP, OFFSETS
 from baselines.training.options import TrainingOptions
 
 _NEEDS = {
@@ -117,6 +119,41 @@ class LandUseOptions(TrainingOptions):
 
     def _changed(self, name: str) -> bool:
         return bool(getattr(self, name) != getattr(LandUseOptions, name))
+
+
+@dataclasses.dataclass(frozen=True)
+class PixelOptions(TrainingOptions):
+    data_dir: str = option("", "The folder that prepare.py wrote.", required=True, path=True)
+    class_names: tuple[str, ...] = option((), CLASS_NAMES_HELP)
+    label_nodata: tuple[str, ...] = option((), CLASS_NODATA_HELP)
+    sentinel2_offset: str | None = option(None, OFFSET_HELP, choices=OFFSETS)
+    ood_classes: tuple[str, ...] = option((), "Classes to hold out, to test the detector on.")
+    num_folds: int = option(5, "Folds of the cross-validation.", low=2, high=20)
+    train_steps: int | None = option(
+        None, "For each network. Default: 400 to 3,000, by the number of labels.", low=1
+    )
+    batch_size: int = option(256, "Pixels a step, over all replicas.", low=1, high=65536)
+    optimizer: str = option(
+        "adam", "Sgd has Nesterov momentum.", choices=("adam", "sgd", "rmsprop")
+    )
+    base_learning_rate: float = option(1e-2, "The peak learning rate.", low=1e-12)
+    weight_decay: float = option(0.05, "Decoupled decay of the kernels.", low=0)
+    use_bfloat16: bool | None = option(False, "Train in mixed precision.", recipe=False)
+    input_noise: float | None = option(
+        None, "On the standardised features. Default: 0.3 to 1.2, more for fewer labels.", low=0
+    )
+    width: int = option(32, "The network's width.", low=4, high=512)
+    spec_norm_bound: float = option(3.0, "Bounds each layer's spectral norm.", low=1e-3)
+    gp_hidden_dim: int = option(64, "Random features of the GP.", low=8, high=1024)
+    gp_scale: float = option(
+        0.0225, "The GP's squared length scale; 1 is a length of 20.", low=1e-6
+    )
+    false_alarm_rate: float = option(
+        0.05, "Share of known-class pixels that is_ood may flag.", low=1e-6, high=0.5
+    )
+    set_coverage: float = option(
+        0.95, "Share of prediction sets that hold the true class.", low=0.5, high=1 - 1e-6
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from baselines.errors import UserError
 from baselines.exports.loading import Export
 from eurosat.calibration.card import Calibration, LandUseCard
 
@@ -25,6 +26,10 @@ class LandUseExport(Export[LandUseCard]):
     def calibration(self) -> Calibration:
         assert self.card.calibration, "A raw export serves only its passes."
         return self.card.calibration
+
+    def require_chips(self, remedy: str) -> None:
+        if self.card.pixels:
+            raise UserError(f"{self.path} classifies pixels, not chips. {remedy}")
 
     def outputs(
         self, chips: Iterable[np.ndarray], signature: str = "serving_default"

@@ -9,7 +9,7 @@ import numpy as np
 
 from baselines.rasters import files
 from baselines.rasters.bands import Band, with_ranges
-from baselines.rasters.pictures import as_rgb, thumbnail
+from baselines.rasters.pictures import as_rgb, class_colours, thumbnail
 from baselines.rasters.scene import Scene
 
 NODATA = 0
@@ -19,31 +19,18 @@ _EUROSAT_COLOURS = {
     "Highway": "#6e6e6e", "Industrial": "#8e5ea2", "Pasture": "#c4e8a0",
     "PermanentCrop": "#d98c3a", "Residential": "#d1495b", "River": "#56b4e9", "SeaLake": "#1f4e9c",
 }  # fmt: skip
-# None is close to the magenta of unknown.
-_OTHER_COLOURS = (
-    "#e6ab02",
-    "#1b7837",
-    "#56b4e9",
-    "#1f4e9c",
-    "#d95f02",
-    "#666666",
-    "#a6d854",
-    "#8c510a",
-)
 
 
-def colours(classes: Sequence[str]) -> dict[int, tuple[int, ...]]:
+def colours(codes: Sequence[int], classes: Sequence[str]) -> dict[int, tuple[int, ...]]:
     """RGBA for each code of `classes.tif`."""
     import matplotlib
 
     if set(classes) <= _EUROSAT_COLOURS.keys():
         chosen = [_EUROSAT_COLOURS[name] for name in classes]
-    elif len(classes) <= len(_OTHER_COLOURS):
-        chosen = list(_OTHER_COLOURS[: len(classes)])
     else:
-        chosen = list(matplotlib.colormaps["turbo"](np.linspace(0, 1, len(classes))))
+        chosen = class_colours(classes)
     table: dict[int, tuple[int, ...]] = {NODATA: (0, 0, 0, 0), UNKNOWN: (255, 0, 255, 255)}
-    for code, colour in enumerate(chosen, start=1):
+    for code, colour in zip(codes, chosen, strict=True):
         table[code] = tuple(round(255 * part) for part in matplotlib.colors.to_rgba(colour))
     return table
 

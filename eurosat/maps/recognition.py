@@ -26,7 +26,7 @@ def _are_tiles(grids: list[Grid], card: LandUseCard) -> bool:
 
 
 def holds_chips(path: Path, card: LandUseCard) -> bool:
-    if not (path.is_dir() or listing.is_archive(path)):
+    if card.pixels or not (path.is_dir() or listing.is_archive(path)):
         return False
     entries = listing.entries(path, enter=lambda folder: not formats.is_our_folder(folder))
     rasters = list(filter(files.is_raster, entries))

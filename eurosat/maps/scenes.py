@@ -12,6 +12,7 @@ from rasterio.windows import Window
 
 from baselines.cli import Options, option
 from baselines.errors import UserError
+from baselines.labels.class_rasters import name_tags
 from baselines.rasters import tiling
 from baselines.rasters.compositing import Compositing
 from baselines.rasters.grid import Grid, tiles
@@ -23,7 +24,7 @@ from baselines.rasters.tiling import Arrays, Workplace
 from baselines.rasters.writing import Layout
 from eurosat.chips import inputs
 from eurosat.chips.files import CHIP_SIZE
-from eurosat.maps import preview
+from eurosat.maps import pixels, preview
 from eurosat.maps.exported import LandUseExport
 from eurosat.maps.preview import NODATA, UNKNOWN
 
@@ -38,7 +39,14 @@ _CODES = 256
 
 @dataclasses.dataclass(frozen=True)
 class Striding(Options):
-    stride: int = option(32, "Pixels between a scene's windows.", low=4, high=CHIP_SIZE)
+    stride: int | None = option(
+        None, "Pixels between a chip model's windows. Default: 32.", low=4, high=CHIP_SIZE
+    )
+
+    def stride_for(self, model: LandUseExport) -> int:
+        if model.card.pixels and self.stride:
+            raise UserError("--stride has no effect on a pixel model. Drop it.")
+        return 1 if model.card.pixels else self.stride or CHIP_SIZE // 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +82,7 @@ class _Job:
                 windows[row, column] = window
         maps = {
             "classes": np.full(shape, NODATA, np.uint8),
+            "probabilities": np.full((len(self.model.classes), *shape), np.nan, np.float32),
             "confidence": np.full(shape, np.nan, np.float32),
             "ood_score": np.full(shape, np.nan, np.float32),
         }
@@ -82,6 +91,7 @@ class _Job:
             places = tuple(np.transpose(list(windows)))
             best = result["probabilities"].argmax(axis=1) + 1
             maps["classes"][places] = np.where(result["is_ood"], UNKNOWN, best)
+            maps["probabilities"][:, *places] = result["probabilities"].T
             maps["confidence"][places] = result["confidence"]
             maps["ood_score"][places] = result["ood_score"]
         return maps | {"valid_share": valid_share}
@@ -117,11 +127,13 @@ def _at_model_resolution(model: LandUseExport, scene: Scene) -> tuple[Scene, str
 
 def open_scene(model: LandUseExport, imagery: Imagery) -> Opened:
     """The user's imagery at the model's resolution. Refuses it in other units."""
+    if model.card.pixels:
+        return pixels.open_scene(model, imagery)
     opened = reading.open_scene(imagery, model.bands, Compositing())
-    layers, pixels = opened.scene.layers, opened.scene.sample_pixels()
-    warning = inputs.check_ranges(model.bands, layers, pixels)
+    layers, sample = opened.scene.layers, opened.scene.sample_pixels()
+    warning = inputs.check_ranges(model.bands, layers, sample)
     if inputs.needs_conversion(model.bands, layers):
-        inputs.refuse_picture_as_reflectance(inputs.as_picture(pixels))
+        inputs.refuse_picture_as_reflectance(inputs.as_picture(sample))
     scene, note = _at_model_resolution(model, opened.scene)
     return Opened(scene, [*filter(None, [note]), *opened.files], warning)
 
@@ -145,11 +157,16 @@ class Mapper:
 
     @property
     def names(self) -> dict[int, str]:
-        return {**dict(enumerate(self.model.classes, start=1)), UNKNOWN: "unknown"}
+        return {
+            **dict(zip(self.model.card.codes, self.model.classes, strict=True)),
+            UNKNOWN: "unknown",
+        }
 
     @property
     def resolution(self) -> str:
         metres = self.scene.grid.pixel_metres()
+        if self.model.card.pixels:
+            return f"Each {f'{metres:.3g} m ' if metres else ''}pixel has its own class."
         size, unit = (metres, "m") if metres else (1, "pixels")
         return (
             f"Cells are {self.stride * size:,.0f} {unit} a side, and "
@@ -157,20 +174,23 @@ class Mapper:
         )
 
     def layouts(self) -> dict[str, Layout]:
-        legend = {f"CLASS_{code}": name for code, name in self.names.items()}
-        tags, colours = (
-            {"RESOLUTION": self.resolution, **legend},
-            preview.colours(self.model.classes),
-        )
-        classes = Layout(["class"], dtype="uint8", nodata=NODATA, tags=tags, colours=colours)
+        tags = {"RESOLUTION": self.resolution, **name_tags(self.names)}
+        colours = preview.colours(self.model.card.codes, self.model.classes)
+        threshold = {"OOD_THRESHOLD": repr(self.model.calibration.ood_threshold)}
         return {
-            "classes": classes,
-            **{name: Layout([name]) for name in ("confidence", "ood_score")},
+            "classes": Layout(["class"], dtype="uint8", nodata=NODATA, tags=tags, colours=colours),
+            "probabilities": Layout(self.model.classes),
+            "confidence": Layout(["confidence"]),
+            "ood_score": Layout(["ood_score"], tags=threshold),
         }
 
     def tiles(self, place: Workplace) -> Iterator[tuple[Window, Arrays]]:
         model, scene = self.model, self.scene
-        job = _Job(model, scene, self.stride, inputs.needs_conversion(model.bands, scene.layers))
+        job: tiling.TileJob = pixels.Job(model, scene)
+        if not model.card.pixels:
+            job = _Job(
+                model, scene, self.stride, inputs.needs_conversion(model.bands, scene.layers)
+            )
         windows = list(tiles(self.grid.shape, _TILE_PIXELS // self.stride))
         parts = tiling.run_tiles(
             job, windows, lambda: (model.identity(), scene.identity(), self.stride), place
@@ -179,7 +199,7 @@ class Mapper:
             codes = maps["classes"].ravel()
             self.cells += np.bincount(codes, minlength=_CODES)
             if self.grid.crs:
-                ground = self.grid.crop(window).pixel_areas() * maps["valid_share"]
+                ground = self.grid.crop(window).pixel_areas() * maps.get("valid_share", 1)
                 self.square_metres += np.bincount(codes, ground.ravel(), minlength=_CODES)
             yield window, maps
 

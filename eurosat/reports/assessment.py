@@ -31,16 +31,8 @@ def _recalibrate(
     seen = Seen(model.seen.trained, chips.remembered("test"))
     serving.save(path, model, serving.fit(passes, labels, wishes), wishes, seen)
     card = LandUseExport.open(path).card
-    folds, results = np.random.default_rng(0).permutation(len(chosen)) % _FOLDS, []
-    for fold in range(_FOLDS):
-        own, others = (
-            {k: v[:, mask] for k, v in passes.items()} for mask in (folds == fold, folds != fold)
-        )
-        results.append(
-            serving.every_score(own, serving.fit(others, labels[folds != fold], wishes), card)
-        )
-    back = np.argsort(np.argsort(folds, kind="stable"))
-    return {key: np.concatenate([each[key] for each in results])[back] for key in results[0]}
+    own = np.random.default_rng(0).permutation(len(chosen))
+    return serving.cross_validated(passes, labels, own % _FOLDS, card, np.ones(len(own), bool), own)
 
 
 def assess(

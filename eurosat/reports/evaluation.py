@@ -11,6 +11,8 @@ from eurosat.chips.data import Dataset
 from eurosat.maps.exported import LandUseExport
 
 Outputs = dict[str, np.ndarray]
+# The clusters of the known and of the unseen examples. None if each is independent.
+Units = tuple[np.ndarray | None, np.ndarray | None]
 _NO_SCORES = ("confidence", "is_ood")
 _SHIFTED_CHIPS = 320
 
@@ -30,7 +32,23 @@ def scores_in(outputs: Outputs) -> list[str]:
     return [key for key in dict.fromkeys([*scores.SCORES, *sorted(own)]) if key in own]
 
 
-def _detection(prefix: str, known: Outputs, unseen: Outputs) -> dict[str, float]:
+def _share_bounds(outcomes: np.ndarray, units: np.ndarray | None) -> tuple[float, float]:
+    return intervals.proportion(outcomes) if units is None else intervals.share(outcomes, units)
+
+
+def _auroc_bounds(known: np.ndarray, unseen: np.ndarray, units: Units) -> tuple[float, float]:
+    if units[0] is None:
+        return intervals.resampled(ood.auroc, known, unseen)
+    # DeLong's two components of the variance, each by cluster (Obuchowski 1997).
+    sides = zip(ood.placements(known, unseen), units, strict=True)
+    reach = np.hypot(*(np.ptp(intervals.mean(*side)) / 2 for side in sides))
+    lower, upper = np.clip(ood.auroc(known, unseen) + np.array([-reach, reach]), 0, 1)
+    return lower, upper
+
+
+def _detection(
+    prefix: str, known: Outputs, unseen: Outputs, units: Units = (None, None)
+) -> dict[str, float]:
     count = len(unseen["is_ood"])
     metrics = {
         f"{prefix}/count": count,
@@ -41,10 +59,8 @@ def _detection(prefix: str, known: Outputs, unseen: Outputs) -> dict[str, float]
         for name, value in ood.evaluate(known[score], unseen[score]).items():
             metrics[f"{prefix}/{name}{scores.suffix(score)}"] = value
     bounds = {
-        f"{prefix}/flagged": intervals.proportion(unseen["is_ood"]),
-        f"{prefix}/auroc": intervals.resampled(
-            ood.auroc, known[scores.SERVED], unseen[scores.SERVED]
-        ),
+        f"{prefix}/flagged": _share_bounds(unseen["is_ood"], units[1]),
+        f"{prefix}/auroc": _auroc_bounds(known[scores.SERVED], unseen[scores.SERVED], units),
     }
     return metrics | intervals.named(bounds)
 
@@ -70,23 +86,17 @@ def _under_shift(model: LandUseExport, data: Dataset) -> dict[str, float]:
     return metrics
 
 
-def evaluate(
-    model: LandUseExport, data: Dataset, foreign: list[np.ndarray], known: Outputs | None = None
-) -> Evaluation:
-    """`known` stands in for the model's own outputs on the known classes' test chips."""
-
-    def outputs_for(chosen: np.ndarray) -> Outputs:
-        return model.outputs((data.images[i] for i in chosen), "scores") if len(chosen) else {}
-
-    known, unseen = known or outputs_for(data.known("test")), outputs_for(data.unseen("test"))
-    labels = data.labels[data.known("test")]
+def measure(
+    known: Outputs, labels: np.ndarray, unseen: Outputs, units: Units = (None, None)
+) -> dict[str, float]:
+    """The `test/` metrics of the `known` examples, and the `ood/` ones if any are `unseen`."""
     of_truth = np.arange(len(labels)), labels
     losses = -np.log(np.maximum(known["probabilities"][of_truth], np.finfo(np.float32).tiny))
     bounds = {
-        "test/accuracy": intervals.proportion(known["probabilities"].argmax(axis=1) == labels),
-        "test/negative_log_likelihood": intervals.mean(losses),
-        "test/false_alarm_rate": intervals.proportion(known["is_ood"]),
-        "test/set_coverage": intervals.proportion(known["prediction_set"][of_truth]),
+        "test/accuracy": _share_bounds(known["probabilities"].argmax(axis=1) == labels, units[0]),
+        "test/negative_log_likelihood": intervals.mean(losses, units[0]),
+        "test/false_alarm_rate": _share_bounds(known["is_ood"], units[0]),
+        "test/set_coverage": _share_bounds(known["prediction_set"][of_truth], units[0]),
     }
     metrics = intervals.named(bounds) | {
         "test/count": len(labels),
@@ -98,7 +108,21 @@ def evaluate(
         figures = classification.evaluate(known[f"{prefix}probabilities"], labels)
         metrics |= {f"test/{prefix}{name}": value for name, value in figures.items()}
     if unseen:
-        metrics |= _detection("ood", known, unseen)
+        metrics |= _detection("ood", known, unseen, units)
+    return metrics
+
+
+def evaluate(
+    model: LandUseExport, data: Dataset, foreign: list[np.ndarray], known: Outputs | None = None
+) -> Evaluation:
+    """`known` stands in for the model's own outputs on the known classes' test chips."""
+
+    def outputs_for(chosen: np.ndarray) -> Outputs:
+        return model.outputs((data.images[i] for i in chosen), "scores") if len(chosen) else {}
+
+    known, unseen = known or outputs_for(data.known("test")), outputs_for(data.unseen("test"))
+    labels = data.labels[data.known("test")]
+    metrics = measure(known, labels, unseen)
     if foreign:
         metrics |= _detection("foreign", known, model.outputs(foreign, "scores"))
     return Evaluation(metrics | _under_shift(model, data), known, unseen)

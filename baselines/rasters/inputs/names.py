@@ -6,7 +6,7 @@ from pathlib import Path
 
 from baselines.rasters.files import Layer
 from baselines.rasters.inputs import dates
-from baselines.rasters.products import PRODUCTS
+from baselines.rasters.products import PRODUCTS, landsat
 from baselines.rasters.products.common import POLARISATIONS, RGB_BANDS, Product, canonical, word
 
 MASKS = {name: flags for product in PRODUCTS for name, flags in product.masks.items()}
@@ -75,10 +75,10 @@ def named(layers: list[Layer]) -> list[Layer]:
         pairs = zip(layers, names, strict=True)
         return [layer.but(name=name, name_is_guess=len(layers) > 1) for layer, name in pairs]
     if own:
-        return layers
+        return landsat.with_fmask(layers)
     if len(layers) == 1:
         return [layers[0].but(name=band_in(layers[0].path.stem))]
-    return [layer.but(name="") for layer in layers]
+    return landsat.with_fmask([layer.but(name="") for layer in layers])
 
 
 def _without_band(stem: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from baselines.rasters.bands import Band
 from baselines.rasters.compositing import Compositing
-from baselines.rasters.inputs import account, matching, survey
+from baselines.rasters.inputs import account, seasons, survey
 from baselines.rasters.inputs.survey import Imagery
 from baselines.rasters.scene import Scene
 
@@ -22,7 +22,7 @@ class Opened:
 
 def open_scene(imagery: Imagery, bands: Sequence[Band], compositing: Compositing) -> Opened:
     found = survey.survey(imagery)
-    used = matching.match(found.acquisitions, bands)
+    used = seasons.match(found.acquisitions, bands)
     return Opened(Scene.of(bands, used, compositing), account.lines(found, used))
 
 

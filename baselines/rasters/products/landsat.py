@@ -1,7 +1,9 @@
 """Landsat 4 to 9, Collection 2, as USGS, Planetary Computer and Earth Engine deliver it."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
 
 from baselines.rasters import files
 from baselines.rasters.acquisition import Acquisition, Flags
@@ -19,6 +21,8 @@ TM = {"B01": "blue", "B02": "green", "B03": "red", "B04": "nir08", "B05": "swir1
 _IDENTIFIER = re.compile(
     r"L[CETO]0\d_(L[12][A-Z]{2})_\d{6}_\d{8}(?:_\d{8})?_0[12]_(?:T[12]|RT)", re.I
 )
+_OLDER_IDENTIFIER = re.compile(r"L[CETO][4578]\d{13}[A-Z]{3}\d\d", re.I)
+_FMASK_CLASSES = (0, 1, 2, 3, 4, 255)
 _SATELLITE = re.compile(
     r"(?<![a-z0-9])(?:landsat[-_ ]?|L[CETO]?0?)([45789])(?:(?![a-z0-9])|\d{13}[A-Z]{3})", re.I
 )
@@ -38,6 +42,17 @@ def numbering(names: Collection[str]) -> Mapping[str, str]:
 def is_oli(layer: Layer) -> bool:
     """Whether a band is numbered as on Landsat 8 and 9."""
     return layer.sensor == SENSOR and common.common_name(layer, OLI) == layer.common_name
+
+
+def with_fmask(layers: Sequence[Layer]) -> list[Layer]:
+    """Names the mask that ends a stack of an older scene, whose header leaves it without one."""
+    last = layers[-1]
+    unnamed = re.fullmatch(rf"(band[ _]?{last.index})?", last.name, re.I)
+    if len(layers) == 1 or not unnamed or not _OLDER_IDENTIFIER.search(last.path.stem):
+        return list(layers)
+    values = files.glimpse([last])
+    is_mask = np.isin(values[np.isfinite(values)], _FMASK_CLASSES).all()
+    return [*layers[:-1], last.but(name="Fmask") if is_mask else last]
 
 
 def _group(text: str, group: str) -> dict[str, str]:
@@ -111,6 +126,7 @@ PRODUCT = Product(
         r"(SR_)?CLOUD_QA|BQA": "a further quality layer",
         r"ST_(B6|B10|ATRAN|CDIST|DRAD|EMIS|EMSD|QA|TRAD|URAD)|LWIR(11)?": "a temperature layer",
         r"^(ATRAN|CDIST|DRAD|EMIS|EMSD|TRAD|URAD)$": "a temperature layer",
+        r"^BAND (6|1[01]) TEMPERATURE$": "a temperature layer",
         r"[SV][ZA]A": "an angle layer",
     },
 )

@@ -1,0 +1,1 @@
+"""Checks any class map against reference points, and chooses points to label."""

@@ -1,0 +1,1 @@
+"""A class for each pixel: its examples, surroundings, network, export and evaluation."""
