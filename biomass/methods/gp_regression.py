@@ -5,6 +5,7 @@ grows with the level, and is shared among each pixel and lattices of several sca
 """
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -56,17 +57,27 @@ class Settings:
         return cls(linear, curved, closeness, np.array(noise), np.outer(by_blur, by_band).ravel())
 
 
-def _noise_parts(pixels: np.ndarray, stddevs: np.ndarray) -> list[Field]:
-    return [Field.at(pixels, stddevs, scale) for scale in _POSITION_SCALES]
+def _noise_parts(pixels: np.ndarray, stddevs: np.ndarray) -> Iterator[np.ndarray]:
+    """The covariance of each lattice's noise, less its mean over the labels.
+
+    On a small site a coarse lattice is nearly constant. With its mean, it would take over the
+    labels' level from the imagery's part, and make `stddevs` a predictor.
+    """
+    for scale in _POSITION_SCALES:
+        field = Field.at(pixels, np.ones(len(pixels)), scale)
+        covariance = field.covariances(field)
+        for axis in (0, 1):
+            covariance -= covariance.mean(axis=axis, keepdims=True)
+        covariance *= stddevs[:, None]
+        covariance *= stddevs
+        yield covariance
 
 
 def _fit_settings(
     x: np.ndarray, y: np.ndarray, pixels: np.ndarray, stddevs: np.ndarray, blurs: int
 ) -> Settings:
     """The most probable settings, given the labels."""
-    parts = np.array(
-        [np.diag(stddevs**2), *(f.covariances(f) for f in _noise_parts(pixels, stddevs))]
-    )
+    parts = np.array([np.diag(stddevs**2), *_noise_parts(pixels, stddevs)])
 
     def loss(logarithms: np.ndarray) -> tuple[float, np.ndarray]:
         own = Settings.of(logarithms, blurs)
@@ -172,8 +183,8 @@ def solve(
     unresolved = np.maximum(own.curved - np.sum(features[:, 1 + x.shape[1] :] ** 2, axis=1), 0)
     covariance = features @ features.T
     covariance[np.diag_indices(len(y))] += own.noise[0] * stddevs**2 + unresolved
-    for variance, field in zip(own.noise[1:], _noise_parts(pixels, stddevs), strict=True):
-        covariance += variance * field.covariances(field)
+    for variance, part in zip(own.noise[1:], _noise_parts(pixels, stddevs), strict=True):
+        covariance += variance * part
     inverse = scipy.linalg.inv(covariance, overwrite_a=True, assume_a="pos")
     solved, gains = inverse @ (y - level), inverse @ features
     weights = features.T @ solved

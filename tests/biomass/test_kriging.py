@@ -74,6 +74,15 @@ def test_the_variance_of_a_difference_is_found_by_scale_beside_harvests():
     np.testing.assert_allclose(Persistence.of(planes).renewed, shares[:-1], atol=0.03)
 
 
+def test_on_a_small_site_the_level_stays_with_the_imagery():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(250, 30)) / 30**0.5
+    y = np.exp(2 * x[:, 0] + 0.8 * rng.normal(size=250))
+    y /= y.std()
+    fitted = gp_regression.fit(x, y, rng.integers(150, 210, (250, 2)), blurs=3, buffer=0)
+    assert fitted.held_out_means.mean() == pytest.approx(y.mean(), rel=0.15)
+
+
 def test_the_process_and_its_cross_validation_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(40, 2)) / 1.4

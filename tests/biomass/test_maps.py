@@ -85,7 +85,7 @@ def test_tile_size_changes_nothing_and_the_rasters_agree(biomass_run, tmp_path):
         predict(
             biomass_run, tmp_path / "site", tmp_path / str(size), tile_size=size, save_samples=True
         )
-    maps = {path.stem: read(path) for path in (tmp_path / "512").iterdir()}
+    maps = {path.stem: read(path) for path in (tmp_path / "512").glob("*.tif")}
     assert len(maps) == 7
     for name, values in maps.items():
         np.testing.assert_allclose(

@@ -29,7 +29,10 @@ def test_what_users_stored_opens_whole(version, tmp_path, monkeypatch):
         flags = {"model_dir": "sngp", "data_dir": "chips", "output_dir": "new"}
         assert "--reexport" in refusal("eurosat/evaluate", recalibrate=True, **flags)
     assert all(map(writing.is_result, Path("expected").glob("*.tif")))
-    for script, key in (("biomass/crps", "test/raw_rmse"), ("eurosat/sngp", "test/raw_brier")):
+    for script, key in (
+        ("biomass/crps", "test/raw_epistemic_stddev"),
+        ("eurosat/sngp", "test/raw_brier"),
+    ):
         folder = tmp_path / Path(script).name
         before = metrics_of(folder)
         package = importlib.import_module(Path(script).parent.name)
