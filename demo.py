@@ -2,7 +2,7 @@
 
     python demo.py
 
-This takes about two minutes on 2 cores. Its figures show that the tools work, and say nothing
+This takes about three minutes on 2 cores. Its figures show that the tools work, and say nothing
 about real imagery.
 """
 
@@ -27,6 +27,7 @@ from biomass import simulator
 from eurosat.chips import synthetic
 
 _FOREST_SIDE, _STAND_SIDE, _PLOTS = 192, 24, 60
+_PATCHWORK, _PATCH = ("FFFCCC", "FFCCTC", "FRCCTC", "WWWCFF"), 128
 _PARCELS = {
     "North": (8, 8, 40, 30),
     "Ridge": (60, 20, 120, 50),
@@ -41,19 +42,28 @@ class DemoOptions(cli.Options):
     only_data: bool = cli.option(False, "Only write the synthetic files, for the walk-throughs.")
 
 
-def _write_scene(path: Path) -> None:
-    """A patchwork of the synthetic classes as reflectance x 10,000, with one cloud."""
+def _write_scene(folder: Path) -> None:
+    """A patchwork of the synthetic classes as reflectance x 10,000, with one cloud, and labels."""
     rng = np.random.default_rng(1)
-    plan = ["FFFCCC", "FFCCTC", "FRCCTC", "WWWCFF"]
     names = {name[0]: name for name in synthetic.CLASSES}
-    image = np.vstack(
-        [np.hstack([synthetic.chip(names[c], rng, 128) for c in row]) for row in plan]
-    )
+    plan = np.array([[names[letter] for letter in row] for row in _PATCHWORK])
+    image = np.vstack([np.hstack([synthetic.chip(c, rng, _PATCH) for c in row]) for row in plan])
     image = image * (2750 / 255)
     rows, columns = np.indices(image.shape[:2])
     image += 6000 * np.exp(-((np.hypot(rows - 110, columns - 130) / 75) ** 4))[..., None]
     grid = Grid(CRS.from_epsg(32633), Affine(10, 0, 500_000, 0, -10, 5_600_000), *rows.shape)
-    writing.write_array(path, image, grid, RGB_BANDS)
+    writing.write_array(folder / "scene.tif", image, grid, RGB_BANDS)
+
+    def write(name: str, places: np.ndarray, radius: float) -> None:
+        shapes = geopandas.GeoSeries.from_xy(*grid.coordinates(*places.T), crs=grid.crs)
+        classes = {"class": plan[*(places // _PATCH).astype(int).T]}
+        shapes = shapes.buffer(radius, cap_style="square") if radius else shapes
+        geopandas.GeoDataFrame(classes, geometry=shapes).to_file(folder / name)
+
+    # Two polygons in each patch that the cloud does not reach, and a random sample of points.
+    corners = np.array([each for each in np.ndindex(plan.shape) if max(each) > 1]) * _PATCH
+    write("polygons.gpkg", np.vstack([corners + 40, corners + 90]), radius=100)
+    write("reference.gpkg", rng.uniform(0, grid.shape, (300, 2)), radius=0)
 
 
 def _write_forest(folder: Path) -> None:
@@ -89,7 +99,7 @@ def _write_forest(folder: Path) -> None:
 
 def write_data(folder: Path) -> None:
     synthetic.write_folders(folder / "chips", per_class=150)
-    _write_scene(folder / "scene.tif")
+    _write_scene(folder)
     simulator.write_dataset(folder / "landscapes")
     _write_forest(folder)
 
@@ -104,13 +114,20 @@ def _run(command: str, **flags: object) -> None:
 def main(options: DemoOptions) -> None:
     root = Path(options.output_dir)
     data, land, forest = root / "synthetic", root / "synthetic_land_use", root / "synthetic_biomass"
-    if not data.exists():
+    if not (data / "polygons.gpkg").exists():
         root.mkdir(parents=True, exist_ok=True)
         with outputs.replacing(data) as scratch:
             write_data(scratch)
     print(f"Synthetic chips and simulated landscapes: {data}")
     if options.only_data:
         return
+    scene, cover, mapped = data / "scene.tif", root / "synthetic_cover", root / "synthetic_map"
+    labels = {"labels": data / "polygons.gpkg", "overwrite": True}
+    _run("eurosat.prepare", input=scene, output_dir=root / "cover_data", **labels)
+    _run("eurosat.pixels", data_dir=root / "cover_data", output_dir=cover)
+    _run("eurosat.predict", model_dir=cover, input=scene, output_dir=mapped, overwrite=True)
+    reference = {"reference": data / "reference.gpkg", "overwrite": True}
+    _run("eurosat.areas", map=mapped, output=root / "areas.csv", **reference)
     _run(
         "eurosat.sngp",
         data_dir=data / "chips",
@@ -138,7 +155,7 @@ def main(options: DemoOptions) -> None:
         **shared,
         **columns,
     )
-    reports = [land / "report.html", forest / "report.html", *sorted(root.glob("*_report.html"))]
+    reports = [*sorted(root.glob("*/report.html")), *sorted(root.glob("*.html"))]
     print("\nReports:", *reports, sep="\n  ")
 
 

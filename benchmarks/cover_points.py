@@ -67,7 +67,7 @@ def area_rows(ground: Mapped, own: ClassMap) -> Iterator[list[str]]:
         )
     total = sum(own.hectares.values())
     yield ["Class", "True share", "Mapped", "Covered", "Half-width", "A simple random sample's"]
-    for code in np.flatnonzero(shares > _LEAST_SHARE):
+    for code in np.flatnonzero(shares > _LEAST_SHARE).tolist():
         bounds = [table.loc[str(code), ["area_ha_lower", "area_ha_upper"]] for table in tables]
         lower, upper = np.transpose(bounds) / total
         covered = np.mean((lower <= shares[code]) & (shares[code] <= upper))

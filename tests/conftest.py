@@ -22,7 +22,7 @@ TINY_LAND_USE = {"width": 8, "gp_hidden_dim": 128, "batch_size": 32}
 def pytest_collection_modifyitems(items):
     """Keeps the tests that share a trained model on one worker."""
     for item in items:
-        for fixture in ("land_use_run", "biomass_run", "plots_run"):
+        for fixture in ("land_use_run", "biomass_run", "plots_run", "cover_run"):
             if fixture in item.fixturenames:
                 item.add_marker(pytest.mark.xdist_group(fixture))
                 break
@@ -80,4 +80,21 @@ def plots_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plots")
     biomass.prepare_data(cube(FOREST), plots(FOREST, 60), folder / "data", target_unit="t/ha")
     helpers.run("biomass/gp", data_dir=folder / "data", output_dir=folder / "run")
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def cover_run(tmp_path_factory):
+    """Its folder also holds the scene, the polygons, the prepared data and the map."""
+    from tests.eurosat import covers
+
+    folder = tmp_path_factory.mktemp("cover")
+    scene = covers.write_scene(folder / "scene.tif")
+    covers.polygons().to_file(folder / "polygons.gpkg")
+    helpers.run(
+        "eurosat/prepare", input=scene, labels=folder / "polygons.gpkg", output_dir=folder / "data"
+    )
+    flags = {"num_folds": 3, "ood_classes": "WATER"}
+    helpers.run("eurosat/pixels", data_dir=folder / "data", output_dir=folder / "run", **flags)
+    helpers.run("eurosat/predict", model_dir=folder / "run", input=scene, output_dir=folder / "map")
     return folder / "run"

@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from biomass import simulator
 from tests.helpers import ROOT, SHARED, metrics_of, needs_real_data, read, run
 
 SHORTER = {
+    "eurosat/pixels": ["--num_folds=2"],
     "eurosat/sngp": ["--train_epochs=30", "--width=16", "--gp_hidden_dim=128"],
     "biomass/crps": [
         "--train_steps=100",
@@ -46,6 +48,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 def test_the_land_use_walk_through():
     follow(*blocks("walkthrough-land-use.md", "sh"))
+    crop = pd.read_csv("example/areas.csv").set_index("class").loc["Crop"]
+    assert crop["area_ha"] == pytest.approx(10 * 128**2 / 100, rel=0.05)
+    assert read("example/map/classes.tif")[0, 110, 130] == 255  # The cloud.
+    assert len(geopandas.read_file("example/to_label.gpkg")) == 30
+
+
+def test_the_chips_walk_through():
+    follow(*blocks("walkthrough-chips.md", "sh"))
     areas = pd.read_csv("example/map/areas.csv").set_index("class")["share"]
     assert areas["Crop"] > 0.1 and areas["Forest"] > 0.1 and areas["unknown"] > 0.05
 

@@ -54,7 +54,7 @@ def read_table(entry: Entry, settings: ClassLabels) -> tuple[Table, geopandas.Ge
     placed = np.isfinite(shapely.bounds(shapes)).all(axis=1)
     rows = geopandas.GeoDataFrame(
         {"label": labels.where(~blank.astype(bool), "")},
-        geometry=np.where(placed, shapes, None),
+        geometry=np.where(placed, shapes, np.array(None)),
         crs=points.crs_of(table, settings.label_crs),
     )
     table = dataclasses.replace(table, values=column)
@@ -97,8 +97,9 @@ def _on_grid(rows: geopandas.GeoDataFrame, grid: Grid) -> geopandas.GeoDataFrame
 
     def in_pixels(swapped: bool) -> Any:
         def moved(places: np.ndarray) -> np.ndarray:
+            x, y = places.T[::-1] if swapped else places.T
             with np.errstate(invalid="ignore"):
-                row, column = grid.pixels_of(*(places.T[::-1] if swapped else places.T), rows.crs)
+                row, column = grid.pixels_of(x, y, rows.crs)
             return np.nan_to_num(np.column_stack([column, row]), nan=-1, posinf=-1, neginf=-1)
 
         return shapely.make_valid(shapely.transform(rows.geometry.to_numpy(), moved))

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+from typing import SupportsInt
 
 
 @dataclasses.dataclass
@@ -12,7 +13,7 @@ class Tally:
     read: int = 0
     dropped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
-    def drop(self, reason: str, count: float) -> None:
+    def drop(self, reason: str, count: SupportsInt) -> None:
         if count:
             self.dropped[reason] += int(count)
 

@@ -68,8 +68,8 @@ def _effect(plain: Difference, other: Brightness, windows: Sequence[Window]) -> 
 def _correlations(seen: Sequence[Dates], found: Persistence) -> np.ndarray | None:
     if found.renewed is None:
         return None
-    shares = [each.independent / each.unit_variance[:, None] for each in seen]
-    shares = np.nanmean(np.concatenate(shares), axis=0)
+    by_pixel = [each.independent / each.unit_variance[:, None] for each in seen]
+    shares = np.nanmean(np.concatenate(by_pixel), axis=0)
     # Of the errors of ever larger areas, in which the finer scales have averaged out.
     renewed, whole = (np.cumsum(each[::-1])[::-1] for each in (found.renewed, shares))
     return np.asarray(np.clip(1 - renewed / np.maximum(whole, 1e-12), 0, 1))

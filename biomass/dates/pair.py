@@ -55,7 +55,7 @@ class Pair:
         """A sample from all over the ground that both dates, and all the `others`, have."""
         every, found, pixels = list(tiles(self.before.grid.shape, _SIDE)), [], 0
         for index in np.random.default_rng(0).permutation(len(every)):
-            valid = np.True_
+            valid = np.array(True)
             for read in (*others, self.after.read, self.before.read):
                 if not (valid := valid & np.isfinite(read(every[index])[..., 0])).any():
                     break

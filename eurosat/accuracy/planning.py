@@ -53,10 +53,10 @@ def _draw(own: ClassMap, counts: np.ndarray, rng: np.random.Generator) -> np.nda
 
 
 def _as_points(own: ClassMap, places: np.ndarray, about: pd.DataFrame) -> geopandas.GeoDataFrame:
-    centres = (places + 0.5).T
-    values = np.arange(1, len(places) + 1), *own.grid.coordinates(*centres, "EPSG:4326")
+    rows, columns = (places + 0.5).T
+    values = np.arange(1, len(places) + 1), *own.grid.coordinates(rows, columns, "EPSG:4326")
     table = pd.DataFrame(dict(zip(PLACE_COLUMNS, values, strict=True)))
-    shapes = geopandas.points_from_xy(*own.grid.coordinates(*centres), crs=own.grid.crs)
+    shapes = geopandas.points_from_xy(*own.grid.coordinates(rows, columns), crs=own.grid.crs)
     return geopandas.GeoDataFrame(table.join(about.reset_index(drop=True)), geometry=shapes)
 
 

@@ -25,10 +25,16 @@ class Prototypes:
 
     @classmethod
     def fit(
-        cls, features: np.ndarray, labels: np.ndarray, surroundings: Surroundings
+        cls,
+        features: np.ndarray,
+        labels: np.ndarray,
+        surroundings: Surroundings,
+        telling: np.ndarray,
     ) -> "Prototypes":
+        """Only the `telling` features count."""
         space = _space(features, surroundings).numpy()
         mean, factor = space.mean(axis=0), 1 / np.maximum(space.std(axis=0), _LEAST_STDDEV)
+        factor[: len(telling)] *= telling
         rng, centres = np.random.default_rng(0), []
         for label in np.unique(labels):
             own = rng.permutation(np.flatnonzero(labels == label))[:_MOST_PIXELS_OF_A_CLASS]
@@ -43,7 +49,10 @@ class Prototypes:
         nearest = tf.reduce_min(
             tf.matmul(places, -2 * self.centres.T) + np.sum(self.centres**2, 1), 1
         )
-        return tf.sqrt(tf.nn.relu(nearest + tf.reduce_sum(tf.square(places), 1)) / len(self.mean))
+        return tf.sqrt(
+            tf.nn.relu(nearest + tf.reduce_sum(tf.square(places), 1))
+            / int(np.count_nonzero(self.factor))
+        )
 
 
 def _space(features: Any, surroundings: Surroundings) -> Any:

@@ -28,6 +28,10 @@ class Recipe:
         """The weight of each standardised feature."""
         return np.repeat([1.0] * (1 + SCALES) + [0.3 if self.isolated else 1.0] * SCALES, bands)
 
+    def telling(self, bands: int) -> np.ndarray:
+        """Which features may make a pixel unknown. To patches, every boundary would be new."""
+        return np.repeat([True, True] + [not self.isolated] * (2 * SCALES - 1), bands)
+
     def chances(self, examples: Examples) -> np.ndarray:
         """Classes keep their shares of the pixels. Within one, a large patch must not rule."""
         weights = examples.worth if self.isolated else examples.pixels

@@ -45,7 +45,7 @@ def train(
     options, features, examples = run.options, lessons.features, lessons.examples
     assert isinstance(options, PixelOptions)
     centre, stddev = features.mean(axis=0), np.maximum(features.std(axis=0), _LEAST_STDDEV)
-    factor = np.float32(style.emphasis(len(surroundings.mean)) / stddev)
+    factor = (style.emphasis(len(surroundings.mean)) / stddev).astype(np.float32)
     noise = recipe.noise(examples) if options.input_noise is None else options.input_noise
     steps = options.train_steps or recipe.steps(examples)
     edges = np.cumsum(style.chances(examples))[:-1]
@@ -65,5 +65,7 @@ def train(
         name, steps, batch, options.base_learning_rate, schedule, lambda _: {}, reviews
     )
     seconds = loop.fit(model, stage, run, devices)
-    prototypes = Prototypes.fit(features, lessons.labels, surroundings)
+    prototypes = Prototypes.fit(
+        features, lessons.labels, surroundings, style.telling(len(surroundings.mean))
+    )
     return FrozenNetwork(model, centre, factor, features, prototypes), seconds

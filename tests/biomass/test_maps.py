@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import numpy as np
@@ -9,6 +10,8 @@ from affine import Affine
 from baselines.metrics import regression
 from baselines.rasters.grid import cut
 from biomass import simulator
+from biomass.calibration import serving
+from biomass.calibration.raw import RawModel
 from biomass.inventory.exported import BiomassExport
 from tests import helpers
 from tests.biomass.forests import NAMES
@@ -46,7 +49,13 @@ def predict(run_folder, source, output, **flags):
 
 def test_the_sampler_recovers_the_simulators_quantiles(biomass_run):
     land, levels = simulator.landscape(500, 64), (0.05, 0.5, 0.95)
-    found = regression.quantiles(np.sort(draw(biomass_run, land.image, 1000).samples), levels)
+    model, read = BiomassExport.open(biomass_run), functools.partial(cut, land.image)
+    # The simulator's sites do not differ, so the allowance for a new one is left out.
+    local = dataclasses.replace(model.card.calibration, regional=0.0)
+    tile = serving.Sampler(RawModel.of(model), local).tile_signature()
+    found = regression.quantiles(
+        np.sort(model.draw(read, land.grid.whole, 1000, 0, tile).samples), levels
+    )
     for index, level in enumerate(levels):
         assert np.abs(found[..., index] - land.quantile(level)).mean() < 0.25 * land.spread.mean()
 

@@ -58,7 +58,8 @@ def match(acquisitions: Sequence[Acquisition], bands: Sequence[Band]) -> list[Ac
     for band in bands:
         by_name.setdefault(band.undated_name, []).append(band)
     undated = [dataclasses.replace(own[0], name=name, date="") for name, own in by_name.items()]
-    used, names = matching.match(acquisitions, undated), {}
+    used = matching.match(acquisitions, undated)
+    names: dict[tuple[str, str], str] = {}
     for name, own in by_name.items():
         if not own[0].date:
             continue
