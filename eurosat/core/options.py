@@ -140,7 +140,7 @@ class PixelOptions(TrainingOptions):
     weight_decay: float = option(0.05, "Decoupled decay of the kernels.", low=0)
     use_bfloat16: bool | None = option(False, "Train in mixed precision.", recipe=False)
     input_noise: float | None = option(
-        None, "On the standardised features. Default: 0.3 to 1.2, more for fewer labels.", low=0
+        None, "On the standardised features. Default: 0.6 to 1.2, more for fewer labels.", low=0
     )
     width: int = option(32, "The network's width.", low=4, high=512)
     spec_norm_bound: float = option(3.0, "Bounds each layer's spectral norm.", low=1e-3)

@@ -46,13 +46,10 @@ class Prototypes:
     def __call__(self, features: Any) -> Any:
         """The root-mean-square difference, in standard deviations."""
         places = (_space(features, self.surroundings) - self.mean) * self.factor
-        nearest = tf.reduce_min(
-            tf.matmul(places, -2 * self.centres.T) + np.sum(self.centres**2, 1), 1
-        )
-        return tf.sqrt(
-            tf.nn.relu(nearest + tf.reduce_sum(tf.square(places), 1))
-            / int(np.count_nonzero(self.factor))
-        )
+        # A squared distance is |place|^2 - 2 place . centre + |centre|^2.
+        rest = tf.matmul(places, -2 * self.centres.T) + np.sum(self.centres**2, axis=1)
+        nearest = tf.reduce_sum(tf.square(places), axis=1) + tf.reduce_min(rest, axis=1)
+        return tf.sqrt(tf.nn.relu(nearest) / int(np.count_nonzero(self.factor)))
 
 
 def _space(features: Any, surroundings: Surroundings) -> Any:

@@ -8,7 +8,8 @@ from eurosat.cover.examples import Examples
 from eurosat.cover.surroundings import SCALES
 
 # The noise on standardised features falls with the fourth root of the labels' worth.
-_NOISE_AT_600_LABELS, _LEAST_NOISE, _MOST_NOISE = 0.9, 0.3, 1.2
+_NOISE_AT_600_LABELS, _LEAST_NOISE, _MOST_NOISE = 0.7, 0.6, 1.2
+_SHARE_POWER = 0.85  # Under 1, rare classes are shown a little more often than they occur.
 _FEWEST_STEPS, _MOST_STEPS, _LABELS_A_STEP = 400, 3000, 5
 _MOST_FOREIGN = np.array([0.3, 0.7, 1.0])  # Of the surroundings at each scale.
 
@@ -33,12 +34,10 @@ class Recipe:
         return np.repeat([True, True] + [not self.isolated] * (2 * SCALES - 1), bands)
 
     def chances(self, examples: Examples) -> np.ndarray:
-        """Classes keep their shares of the pixels. Within one, a large patch must not rule."""
+        """Classes about keep their shares of the pixels. Within one, no large patch rules."""
         weights = examples.worth if self.isolated else examples.pixels
-        totals = (
-            np.bincount(examples.codes, each)[examples.codes] for each in (examples.pixels, weights)
-        )
-        chances = weights * np.divide(*totals)
+        pixels, total = (np.bincount(examples.codes, each) for each in (examples.pixels, weights))
+        chances = weights / total[examples.codes] * pixels[examples.codes] ** _SHARE_POWER
         return np.asarray(chances / chances.sum())
 
     def mixed(
