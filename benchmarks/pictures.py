@@ -52,6 +52,7 @@ def main() -> None:
         model = f"--model_dir={_DEMO}/synthetic_land_use"
         land = _run("eurosat.predict", root / "land", model, f"--input={_DATA}/scene.tif")
         shutil.copy(land / "preview.png", _IMAGES / "land-use.png")
+        shutil.copy(_DEMO / "synthetic_map/preview.png", _IMAGES / "land-cover.png")
         labels = f"--labels={_DATA}/forest/lidar"
         data = _run("biomass.prepare", root / "data", forest, labels, "--target_unit=t/ha")
         shutil.copy(data / "overview.png", _IMAGES)

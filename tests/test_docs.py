@@ -95,7 +95,7 @@ def python_page(package, trained, monkeypatch):
 
     def train(data_dir, output_dir, method):
         assert Path(data_dir).is_dir() and (ROOT / package.__name__ / f"{method}.py").exists()
-        return package.load(trained)
+        return package.load(trained[method])
 
     monkeypatch.setattr(package, "train", train)
     follow(*blocks("python.md", "sh"))
@@ -105,7 +105,7 @@ def python_page(package, trained, monkeypatch):
 
 
 def test_the_python_page_on_biomass(biomass_run, monkeypatch):
-    found = python_page(biomass, biomass_run, monkeypatch)
+    found = python_page(biomass, {"crps": biomass_run}, monkeypatch)
     assert (found["upper"] > found["maps"]["mean"]).mean() > 0.95
     assert found["change"].maps["loss_probability"][24:48, 72:120].mean() > 0.8
     assert len(found["surveyed"].groups) == 2 and len(found["plan"].plots) == 40
@@ -113,7 +113,7 @@ def test_the_python_page_on_biomass(biomass_run, monkeypatch):
 
 
 def test_the_python_page_on_land_use(land_use_run, monkeypatch):
-    found = python_page(eurosat, land_use_run, monkeypatch)
+    found = python_page(eurosat, {"sngp": land_use_run, "pixels": land_use_run}, monkeypatch)
     assert found["table"]["class"][0] == found["same"]["class"][0] == "Forest"
     assert found["land_use"]["classes"].attrs["CLASS_2"] == "Forest"
 

@@ -72,8 +72,12 @@ def _in_other_units(known: Band, found: Band, typical_ratio: float) -> bool:
     ratio = _size_ratio(known, found)
     decibels_for_linear = 0 <= known.low < known.high and found.high < 0 and found.low < -known.high
     linear_for_decibels = known.median < -5 and found.low >= 0 and found.median < 1
-    alone = ratio > 1000 or (ratio < 1e-3 and not float(found.median).is_integer())
-    together = min(ratio, typical_ratio) > 50 or max(ratio, typical_ratio) < 0.01
+    whole = float(found.median).is_integer()
+    alone = ratio > 1000 or (ratio < 1e-3 and not whole)
+    dark_water = whole and found.median >= known.low
+    together = min(ratio, typical_ratio) > 50 or (
+        max(ratio, typical_ratio) < 0.01 and not dark_water
+    )
     return decibels_for_linear or linear_for_decibels or alone or together
 
 

@@ -8,6 +8,7 @@ from affine import Affine
 import eurosat
 from baselines.labels import legend
 from baselines.labels.settings import ClassLabels
+from baselines.rasters.bands import Band, compare
 from baselines.rasters.compositing import Compositing
 from baselines.rasters.inputs import reading
 from baselines.rasters.inputs.survey import Imagery
@@ -145,3 +146,10 @@ def test_an_older_landsat_stacks_last_band_masks_its_cloud(tmp_path):
     image = pixels(reading.open_scene(Imagery([cloudy]), found.bands, Compositing()).scene)
     assert image.shape[2] == 6
     np.testing.assert_array_equal(np.isnan(image[..., 0]), read(cloudy)[-1] > 1)
+
+
+def test_a_site_of_black_water_is_not_in_other_units():
+    learnt = [Band("B02", low=1, median=400, high=2200), Band("B08", low=1, median=2500, high=5000)]
+    assert not compare(learnt, np.ones((100, 2)))
+    with pytest.raises(eurosat.UserError, match="units"):
+        compare(learnt, np.full((100, 2), 0.2))
