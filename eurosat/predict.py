@@ -8,13 +8,14 @@ or tiles) gives classes.tif, probabilities.tif, confidence.tif, ood_score.tif, a
 preview.png. A model from pixels.py maps scenes only.
 """
 
+import concurrent.futures
 import dataclasses
 from pathlib import Path
 
 from baselines import cli, outputs, provenance
 from baselines.errors import UserError
 from baselines.options import MappingOptions
-from baselines.rasters import writing
+from baselines.rasters import pictures, writing
 from baselines.rasters.tiling import Workplace
 from eurosat.chips import prediction
 from eurosat.maps import preview, recognition, scenes
@@ -52,14 +53,18 @@ def classify(model: LandUseExport, options: PredictOptions) -> list[str]:
 
 
 def map_scene(model: LandUseExport, options: PredictOptions) -> list[str]:
-    with outputs.staged(Path(options.output_dir), SCENE_OUTPUTS, options.overwrite) as work:
+    with (
+        outputs.staged(Path(options.output_dir), SCENE_OUTPUTS, options.overwrite) as work,
+        concurrent.futures.ThreadPoolExecutor(1) as spare,
+    ):
         opened = scenes.open_scene(model, options.imagery)
         mapper = scenes.Mapper(model, opened.scene, options.stride_for(model))
+        picture = spare.submit(pictures.thumbnail, opened.scene)  # While TensorFlow loads.
         parts = mapper.tiles(Workplace(work, options.scheduler))
         writing.write_results(work, mapper.grid, mapper.layouts(), parts)
         outputs.write_csv(work / "areas.csv", mapper.areas())
         preview.write_category_names(work / "classes.tif.aux.xml", mapper.names)
-        preview.draw(work, opened.scene, mapper.names, mapper.cells)
+        preview.draw(work, picture.result(), model.bands, mapper.names, mapper.cells)
     unknown, empty = mapper.cells[[preview.UNKNOWN, preview.NODATA]]
     mapped = mapper.cells.sum() - empty
     shares = f"{unknown / max(1, mapped):.1%} of the {mapped:,} mapped cells are unknown"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -15,6 +16,7 @@ from baselines.rasters.bands import Band
 CARD = Path("assets.extra") / "model.json"
 IN_A_RUN = Path("saved_model") / "1"
 _FIRST_VERSION_WITH_RAW_SIGNATURES = 2
+_LOADING = threading.Lock()
 
 
 def locate(model_dir: str | Path) -> Path:
@@ -80,7 +82,8 @@ class Export[OwnCard: Card]:
 
     def function(self, name: str) -> Any:
         """One signature, from tensors to tensors."""
-        return _load(*self.identity()).signatures[name]
+        with _LOADING:
+            return _load(*self.identity()).signatures[name]
 
     def signature(self, name: str = "serving_default") -> Callable[..., dict[str, Any]]:
         """One signature, from NumPy arrays to NumPy arrays."""

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import datetime
 import functools
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -28,6 +29,7 @@ _USUAL_FILLS = (-9999, -32768)
 _GLIMPSE_SIDE = 256
 _GLIMPSE_PATCHES = 8  # On each axis, where thinning would have to read a large file whole.
 _MOST_PIXELS_THINNED = 2048**2
+_OPENING = threading.Lock()  # All threads share the filters of warnings.
 _ALPHA_LEVELS = (0, 1, 255, 65535)
 
 
@@ -38,7 +40,7 @@ def opened(source: Any, name: object = None) -> Iterator[Any]:
     try:
         with rasterio.Env(**GDAL_SETTINGS):
             ungeoreferenced = rasterio.errors.NotGeoreferencedWarning
-            with warnings.catch_warnings(action="ignore", category=ungeoreferenced):
+            with _OPENING, warnings.catch_warnings(action="ignore", category=ungeoreferenced):
                 dataset = rasterio.open(source)
             with dataset:
                 Grid.of(dataset).check_size(name)

@@ -1,7 +1,7 @@
 """Builds a pixel model's served SavedModel around its raw export."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,25 +47,23 @@ def save(
     def passes(features: Any) -> dict[str, Any]:
         return dict(raw_passes(features=features))
 
-    def tile(image: Any) -> dict[str, Any]:
+    def mapped(image: Any, names: Sequence[str] = ()) -> dict[str, Any]:
         features = describe(image)
         rows = serving.served(passes(tf.reshape(features, [-1, features.shape[-1]])), calibration)
         valid = tf.reduce_all(tf.math.is_finite(inside(image, HALO)), axis=-1)
-        maps = {}
-        for name, value in rows.items():
-            value = tf.reshape(value, [*tf.unstack(tf.shape(valid)), *value.shape[1:]])
-            absent = np.nan if value.dtype.is_floating else False
-            maps[name] = tf.where(
-                valid[..., None] if len(value.shape) == 3 else valid, value, absent
-            )
+        gaps, maps = tf.where(valid, 0.0, np.nan), {}
+        for name in names or rows:
+            value = tf.reshape(rows[name], [*tf.unstack(tf.shape(valid)), *rows[name].shape[1:]])
+            shape = (..., None) if len(value.shape) == 3 else ...
+            maps[name] = value + gaps[shape] if value.dtype.is_floating else value & valid[shape]
         return maps
 
     def whole(image: Any) -> dict[str, Any]:
-        return tile(tf.pad(image, [[HALO, HALO], [HALO, HALO], [0, 0]], constant_values=np.nan))
+        return mapped(tf.pad(image, [[HALO, HALO], [HALO, HALO], [0, 0]], constant_values=np.nan))
 
     signatures = raw_signatures(card, describe, passes) | {
         "serving_default": _of_image(card, whole),
-        "tile": _of_image(card, tile),
+        "tile": _of_image(card, lambda image: mapped(image, ["probabilities", "ood_score"])),
         "scores": _of_features(card, lambda x: serving.every_score(passes(x), calibration, card)),
     }
     saving.save(

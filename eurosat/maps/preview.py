@@ -9,8 +9,7 @@ import numpy as np
 
 from baselines.rasters import files
 from baselines.rasters.bands import Band, with_ranges
-from baselines.rasters.pictures import as_rgb, class_colours, thumbnail
-from baselines.rasters.scene import Scene
+from baselines.rasters.pictures import as_rgb, class_colours
 
 NODATA = 0
 UNKNOWN = 255
@@ -45,14 +44,18 @@ def write_category_names(path: Path, names: dict[int, str]) -> None:
     ElementTree.ElementTree(root).write(path, encoding="utf-8")
 
 
-def draw(work: Path, scene: Scene, names: dict[int, str], counts: np.ndarray) -> None:
+def draw(
+    work: Path, image: np.ndarray, bands: Sequence[Band], names: dict[int, str], counts: np.ndarray
+) -> None:
     from baselines.report import page
 
     with page.styled():
-        page.save(_figure(work, scene, names, counts), work / "preview.png")
+        page.save(_figure(work, image, bands, names, counts), work / "preview.png")
 
 
-def _figure(work: Path, scene: Scene, names: dict[int, str], counts: np.ndarray) -> Any:
+def _figure(
+    work: Path, image: np.ndarray, bands: Sequence[Band], names: dict[int, str], counts: np.ndarray
+) -> Any:
     from matplotlib.patches import Patch
 
     from baselines.report import page
@@ -61,11 +64,10 @@ def _figure(work: Path, scene: Scene, names: dict[int, str], counts: np.ndarray)
         step = max(dataset.shape) // 1000 + 1
         codes = dataset.read(1, out_shape=tuple(-(-side // step) for side in dataset.shape))
         palette = np.array([dataset.colormap(1)[code] for code in range(256)]) / 255
-    image = thumbnail(scene)
     pixels = image[np.isfinite(image[..., 0])]
     figure, ((left, right),) = page.panels(1, 2, 11, 5)
     if len(pixels):
-        left.imshow(as_rgb(image, with_ranges([Band(name) for name in scene.names], pixels)))
+        left.imshow(as_rgb(image, with_ranges(bands, pixels)))
     right.imshow(palette[codes], interpolation="nearest")
     for axes in (left, right):
         axes.axis("off")

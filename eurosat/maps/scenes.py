@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,7 @@ MOST_MISSING_IN_WINDOW = 0.5
 _TILE_PIXELS = 1024
 _MOST_COARSENESS = 8  # Of a scene's pixels against the training chips'.
 _CODES = 256
+_MOST_THREADS = 4  # Each holds a tile, and more would wait for the writer.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -192,8 +194,9 @@ class Mapper:
                 model, scene, self.stride, inputs.needs_conversion(model.bands, scene.layers)
             )
         windows = list(tiles(self.grid.shape, _TILE_PIXELS // self.stride))
+        threads = min(os.process_cpu_count() or 1, _MOST_THREADS) if model.card.pixels else 1
         parts = tiling.run_tiles(
-            job, windows, lambda: (model.identity(), scene.identity(), self.stride), place
+            job, windows, lambda: (model.identity(), scene.identity(), self.stride), place, threads
         )
         for window, maps in parts:
             codes = maps["classes"].ravel()
