@@ -1,6 +1,7 @@
 """Turns a frozen dataclass into absl flags, and runs a script's `main` on the result."""
 
 import dataclasses
+import io
 import math
 import os
 import sys
@@ -154,6 +155,8 @@ def guarded(action: Callable[[], object]) -> None:
     """Runs `action` as a script. A fault that the user can mend ends it with one line."""
     progress.quieten_libraries()
     progress.show()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names may not fit a terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         action()
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.

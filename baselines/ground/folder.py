@@ -252,11 +252,10 @@ class Folder:
                 )
         return result
 
-    def as_originals(self, bands: Sequence[Band], pixels: np.ndarray) -> list[Band]:
-        """`bands` as the user's own files have them, with the ranges of `pixels`."""
+    def as_originals(self, bands: Sequence[Band]) -> list[Band]:
+        """`bands` as the user's own files have them."""
         origins = self.manifest.get("origins", {})
-        originals = [dataclasses.replace(band, **origins.get(band.name, {})) for band in bands]
-        return band_ranges.with_ranges(originals, pixels)
+        return [dataclasses.replace(band, **origins.get(band.name, {})) for band in bands]
 
     def unlabelled(self, folder: Path, bands: Sequence[Band]) -> list[Site]:
         listed = _site_files(folder, self._layout("training")[0])
@@ -289,7 +288,9 @@ def load(
     data = Dataset(
         **{part: parts.get(part, []) for part in PARTS},
         unlabelled=extra,
-        bands=folder.as_originals(bands, sites.sample_pixels(parts["training"])[0]),
+        bands=band_ranges.with_ranges(
+            folder.as_originals(bands), sites.sample_pixels(parts["training"])[0]
+        ),
         target=target,
         compositing=folder.compositing,
         notes=[*folder.files(), *folder.tally.lines()],

@@ -42,30 +42,32 @@ def is_blank(label: str) -> bool:
 
 
 def _rows_of(path: Path) -> list[list[str]]:
-    content = io.BytesIO(path.read_bytes())
-    lines = io.TextIOWrapper(content, "utf-8-sig", errors="replace").read().split("\n")
-    tables = (csv.reader(lines, delimiter=mark, skipinitialspace=True) for mark in ",;\t|")
-    try:
-        pairs = [
-            [row for row in table if len(row) > 1 and is_code(tidy(row[0]))] for table in tables
-        ]
-    except csv.Error as error:
-        raise UserError(f"Cannot read {path} ({error}). Save it as CSV in UTF-8.") from error
-    return max(pairs, key=len)
+    """The rows that have a code in one of their first two cells, with that code first."""
+    lines = io.TextIOWrapper(io.BytesIO(path.read_bytes()), "utf-8-sig").readlines()
+
+    def coded(separator: str) -> list[list[str]]:
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        pairs = (sorted(row[:2], key=lambda cell: not is_code(tidy(cell))) for row in rows)
+        return [pair for pair in pairs if len(pair) == 2 and is_code(tidy(pair[0]))]
+
+    return max(map(coded, ",;\t|"), key=len)
 
 
 def parse_names(given: Sequence[str]) -> Legend:
-    """What `--class_names` says: pairs such as `1=forest`, or a CSV file of codes, then names."""
+    """What `--class_names` says: pairs such as `1=forest`, or a CSV file of codes and names."""
     if len(given) == 1 and "=" not in Path(given[0]).name:
-        rows = _rows_of(Path(given[0]).expanduser())
+        try:
+            rows = _rows_of(Path(given[0]).expanduser())
+        except (csv.Error, UnicodeDecodeError) as error:
+            raise UserError(f"Cannot read {given[0]}. Save it as CSV in UTF-8.") from error
     else:
         rows = [each.split("=", 1) for each in given]
     pairs = [(tidy(row[0]), tidy(row[1])) for row in rows if len(row) > 1]
-    sound = all(is_code(code) and name and "\n" not in name for code, name in pairs)
+    sound = all(is_code(code) and name for code, name in pairs)
     if given and not (pairs and len(pairs) == len(rows) and sound):
         raise UserError(
             "--class_names takes pairs such as 1=forest,2=water, or a CSV file in UTF-8 whose "
-            "first column holds the codes and whose second holds the names."
+            "first two columns hold a code and a name in every row."
         )
     names = {int(code): name for code, name in pairs}
     if clash := next((code for code, name in pairs if names[int(code)] != name), None):

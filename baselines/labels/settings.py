@@ -9,7 +9,7 @@ NODATA_HELP = (
     "Label values that mean no measurement, besides those that are found. 'negative' is all under "
     "0, and 'none' says that zeros and very high values are real."
 )
-CLASS_NAMES_HELP = "Names for codes, as 1=forest,2=water, or a CSV file of codes and then names."
+CLASS_NAMES_HELP = "Names for codes, as 1=forest,2=water, or a CSV file of codes and names."
 CLASS_NODATA_HELP = "Label values that mean no class, or 'none' if 0 and 255 are classes too."
 GEDI_FILTERS = ("quality", "degrade", "sensitivity")
 

@@ -131,3 +131,15 @@ def test_fifty_points_teach_a_class_that_has_only_one(tmp_path, capsys):
         eurosat.load(tmp_path / "run").map(tmp_path / "scene.tif")["probabilities"].idxmax("class")
     )
     assert np.mean((best.values == np.vectorize(NAMES.get)(TRUTH))[TRUTH != 3]) > 0.85
+
+
+@helpers.needs_real_data
+def test_real_cloud_is_unknown_and_a_clear_date_is_not(tmp_path):
+    folder = helpers.SHARED / "land_cover" / "slovenia"
+    eurosat.prepare_data(folder, folder / "lulc_polygons.gpkg", tmp_path / "data")
+    run("eurosat/pixels", data_dir=tmp_path / "data", output_dir=tmp_path / "run", num_folds=3)
+    model = eurosat.load(tmp_path / "run")
+    assert len(model.bands) == 10
+    with pytest.warns(UserWarning, match="shifted"):
+        assert (model.map(folder / "s2_l1c_2015-07-31_cloudy.tif")["classes"] == 255).all()
+    assert (model.map(folder / "s2_l1c_2015-08-30.tif")["classes"] == 255).mean() < 0.2

@@ -42,6 +42,12 @@ def test_what_users_stored_opens_whole(version, tmp_path, monkeypatch):
         assert package.load(folder).has_raw_signatures
         assert metrics_of(folder)["train/seconds"] == before["train/seconds"]
         assert metrics_of(folder)[key] == pytest.approx(before[key], rel=0.01)
+    if version > 1:
+        maps = [read(f"{name}/cover/probabilities.tif") for name in ("found", "expected")]
+        np.testing.assert_allclose(*maps, atol=1e-3)
+        before = metrics_of(Path("pixels"))["test/raw_brier"]
+        run("eurosat/pixels", flagfile="pixels/flags.cfg", output_dir="pixels", reexport=True)
+        assert metrics_of(Path("pixels"))["test/raw_brier"] == pytest.approx(before, rel=0.01)
     if version == 1:
         assert "--contrastive_weight=0.0" in (tmp_path / "sngp" / "flags.cfg").read_text()
         flags = {"flagfile": "sngp/flags.cfg", "output_dir": "sngp", "contrastive_weight": 0.3}
