@@ -12,9 +12,9 @@ from baselines.labels import legend
 from baselines.labels.legend import Legend
 from baselines.labels.settings import ClassLabels
 from baselines.rasters.bands import Band, with_ranges
-from baselines.rasters.products import sentinel2
 from baselines.rasters.compositing import Compositing
 from baselines.rasters.inputs.survey import Imagery
+from baselines.rasters.products import sentinel2
 from baselines.training import run_folder
 
 

@@ -21,6 +21,7 @@ _FEATURE_TILE = 256
 _FEWEST_SITES = 10
 _BLOCK_SIDES, _FEWEST_BLOCKS = (32, 16, 8), 30
 _LONGEST_PATCH = 128  # A shorter patch of labels stays whole, in the block of its centre.
+_MOST_OF_A_SITE = 0.9  # Labels that span more of a small site are its map, not a patch.
 # Patches are isolated if under this share of their outline meets a label of another class.
 _LEAST_SHARED_OUTLINE = 0.1
 
@@ -116,9 +117,8 @@ def _anchors(labelled: np.ndarray, places: np.ndarray) -> np.ndarray:
     spans = np.array(
         [[(span.start, span.stop) for span in box] for box in scipy.ndimage.find_objects(patches)]
     )[patches[*places.T] - 1]
-    small = (
-        np.ptp(spans, axis=2).max(axis=1, initial=0) < min(_LONGEST_PATCH, *labelled.shape) * 0.9
-    )
+    longest = min(_LONGEST_PATCH, _MOST_OF_A_SITE * min(labelled.shape))
+    small = np.ptp(spans, axis=2).max(axis=1, initial=0) < longest
     return np.where(small[:, None], spans.sum(axis=2) // 2, places)
 
 

@@ -37,7 +37,7 @@ def main():
     run("biomass/crps", data_dir="data", train_steps=10, output_dir="crps", **small)
     small = {"width": 4, "gp_hidden_dim": 8, "batch_size": 4, "use_spec_norm": False}
     run("eurosat/sngp", data_dir="chips", train_epochs=5, output_dir="sngp", **small)
-    write(Path("cover.tif"), covers.image()[:, :48, :72].round().astype("uint16"), covers.BANDS)
+    write(Path("cover.tif"), covers.image()[:, :72, :96].round().astype("uint16"), covers.BANDS)
     covers.polygons().to_file("polygons.gpkg")
     run("eurosat/prepare", input="cover.tif", labels="polygons.gpkg", output_dir="cover_data")
     small = {"width": 4, "gp_hidden_dim": 8, "num_folds": 2, "train_steps": 30}
