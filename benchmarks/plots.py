@@ -60,7 +60,7 @@ class PlotsOptions(cli.Options):
     part: str = cli.option("testing", "Where to survey.", choices=("testing", "validation"))
     only: tuple[str, ...] = cli.option(("*",), "Patterns for the rows' titles.")
     draws: int = cli.option(
-        500, "Of 60 plots. Other sizes get a fifth, and crps.py 1 in 25.", low=5
+        500, "Of 60 plots. Other sizes get a fifth, and crps.py and tracks 1 in 25.", low=5
     )
 
 
@@ -216,9 +216,10 @@ def rows(options: PlotsOptions) -> dict[str, Callable[[], list[str]]]:
         return Remembered(OnSite(idaho_model(options), trial("idaho").site))
 
     def row(name: str, method: str, layout: str, count: int) -> list[str]:
+        slow = method == "crps" or layout == "tracks"
         own, draws = (
             trial(name),
-            options.draws // (25 if method == "crps" else 1 if count == 60 else 5),
+            options.draws // (25 if slow else 1 if count == 60 else 5),
         )
         totals: dict[str, Callable[[Plots], Estimates]] = {
             "gp": own.with_gp,

@@ -25,6 +25,7 @@ from biomass.kriging.moments import Moments
 
 TILE = Totalling.tile_size
 _SHOT_SPACING, _TRACK_SLANT = 2, 0.3
+_GOOD_SHOTS = 0.25  # Quality filters drop the rest.
 
 
 class _Remembering(Parcels):
@@ -98,13 +99,16 @@ class Forest:
         return self.plots(self.parcels.random_places(count, rng), Design.of(np.ones(count)))
 
     def tracks(self, count: int, rng: np.random.Generator) -> Plots:
-        """About `count` shots, two pixels apart on parallel lines, each line being a cluster."""
+        """About `count` shots, on parallel lines, each line being a cluster."""
         height, width = self.grid.shape
         rows = np.arange(0, height, _SHOT_SPACING) + 0.5
-        lines = round(count * height * width / (self.parcels.project_pixels * len(rows)))
+        lines = round(
+            count * height * width / (self.parcels.project_pixels * len(rows) * _GOOD_SHOTS)
+        )
         columns = (rng.random((lines, 1)) * width + _TRACK_SLANT * rows) % width
         places = np.column_stack([np.tile(rows, lines), columns.ravel()])
         inside, numbers = self.parcels.hold(places), np.repeat(np.arange(lines), len(rows))
+        inside &= rng.random(len(inside)) < _GOOD_SHOTS
         return self.plots(places[inside], Design.of(np.ones(inside.sum()), None, numbers[inside]))
 
     def planned(self, source: Source, count: int, draws: int) -> Iterator[Plots]:
