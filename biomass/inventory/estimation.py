@@ -106,6 +106,18 @@ def _with_gaps(errors: Errors, parcels: Parcels, stddevs: np.ndarray) -> Errors:
     return Errors(private, errors.fields, common)
 
 
+def _adding_up(believed: Beliefs, parcels: Parcels) -> Beliefs:
+    """Makes the covariances of parcels that do not overlap add up to the whole's variance.
+
+    They lack the little that neighbours share through dropped nodes of the finest lattice.
+    """
+    own, whole = believed.with_whole[: parcels.count], believed.variance[-1]
+    apart = np.isclose(parcels.hectares[: parcels.count].sum(), parcels.hectares[-1], rtol=1e-3)
+    if not (apart and own.sum() > 0):
+        return believed
+    return dataclasses.replace(believed, with_whole=parcels.upwards(own * whole / own.sum()))
+
+
 def _not_negative(mean: np.ndarray, parcels: Parcels) -> np.ndarray:
     """Raises parcels to 0 at the others' cost, so that they still add up."""
     own = mean[: parcels.count]
@@ -173,7 +185,7 @@ def estimate(
     levels = np.array([1 - settings.interval, 1 + settings.interval]) / 2
     if surveyed:
         stddev = surveyed.assisted.half_width(settings.interval) / scipy.special.ndtri(levels[1])
-        believed = believed.with_whole_as(surveyed.assisted.value, stddev**2)
+        believed = _adding_up(believed, parcels).with_whole_as(surveyed.assisted.value, stddev**2)
     lowest = -np.inf if signed else 0.0
     if not signed:
         believed = dataclasses.replace(believed, mean=_not_negative(believed.mean, parcels))

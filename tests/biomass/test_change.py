@@ -82,7 +82,7 @@ def test_remeasured_plots_and_lidar_find_the_growth_that_imagery_misses(model, t
     found = model.change(*dates, plots=plan, plot_design="random", **columns)
     assert abs(found.project["change_t"] - truth.sum()) < 5 * found.project["area_ha"]
     assert half_widths(found.project) < 8
-    assert found.parcels["change_t"].sum() == pytest.approx(found.project["change_t"], abs=100)
+    assert found.parcels["change_t"].sum() == pytest.approx(found.project["change_t"], abs=20)
 
     strips = {
         f"{name}_lidar": write(

@@ -102,7 +102,9 @@ def test_tile_size_changes_nothing_and_the_rasters_agree(biomass_run, tmp_path):
         )
         assert (np.isnan(values) == np.isnan(land.image[..., 0])).all()
     usual = maps["novelty"][0] <= 1
-    np.testing.assert_allclose(maps["mean"][0, usual], maps["samples"][:, usual].mean(0), atol=0.01)
+    # The mean is exact, so that of 20 samples is about one standard error from it.
+    errors = (maps["samples"].mean(axis=0) - maps["mean"][0]) / maps["stddev"][0] * np.sqrt(20)
+    assert np.median(np.abs(errors[usual])) < 1.2
     np.testing.assert_allclose(maps["stddev"][0], maps["samples"].std(axis=0), atol=0.01)
     np.testing.assert_allclose(
         maps["stddev"], np.hypot(maps["aleatoric"], maps["epistemic"]), atol=0.01

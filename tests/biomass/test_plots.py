@@ -106,4 +106,6 @@ def test_a_plan_comes_back_with_only_its_measurements_added(files, tmp_path):
     assert whole["biomass_t"] == pytest.approx(FOREST.biomass.sum() * HECTARES, rel=0.05)
     model = biomass.load(files["model_dir"])
     asked = model.plan(cube(FOREST), STANDS, half_width_percent=whole["half_width_percent"])
-    assert 120 < len(asked.plots) < 400
+    planned = 100 * asked.expected.half_width(0.9) / asked.expected.value
+    assert 0.98 < planned / whole["half_width_percent"] <= 1
+    assert len(asked.plots) > 120  # It takes no credit for strata, so it asks for more than enough.
