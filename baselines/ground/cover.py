@@ -64,12 +64,10 @@ def _from_shapes(
     are_polygons = shapely.area(shapes) > 0
     polygons = scratch.array(grid.shape) if are_polygons.any() else None
     used = np.zeros(len(shapes), bool)
-    places = np.full((len(shapes), 2), -1)
     for tile in tiles(grid.shape, _TILE):
         owners, _ = stencil.owners(grid.crop(tile))
         kept = np.isfinite(site.label[tile.toslices()])
         used[owners[kept]] = True
-        places[owners[kept]] = np.argwhere(kept) + np.array([tile.row_off, tile.col_off])
         if polygons is not None:
             polygons[tile.toslices()] = np.where(kept & are_polygons[owners], owners, np.nan)
     inside = shapely.get_coordinates(shapely.point_on_surface(shapes))[:, ::-1].astype(int)
@@ -78,12 +76,7 @@ def _from_shapes(
     tally.drop(sites.UNDER_NO_IMAGERY, np.sum(~used & ~clear))
     tally.drop("other rows label the same pixels", np.sum(~used & clear))
     pairing.refuse_unlabelled(site, scene.on(grid), len(rows))
-    table = rows.drop(columns="geometry").assign(
-        value=stencil.codes,
-        is_polygon=are_polygons,
-        pixel_row=places[:, 0],
-        pixel_column=places[:, 1],
-    )
+    table = rows.drop(columns="geometry").assign(value=stencil.codes, is_polygon=are_polygons)
     site = dataclasses.replace(site, polygons=polygons)
     return Ground(
         [site], bands, TARGET, compositing, [*uses, *label_uses], tally, table[used], classes

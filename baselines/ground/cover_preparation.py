@@ -39,10 +39,11 @@ class PreparingCover(Preparing):
 
 
 def _is_a_map(ground: Ground) -> bool:
+    if ground.points is not None:
+        return False
     count = sum(map(sites.count_labels, ground.sites))
     clear = sum(np.isfinite(row[:, 0]).sum() for site in ground.sites for row in site.image)
-    enough = count >= max(_FEWEST_PIXELS_TO_SPLIT, _LEAST_SHARE_LABELLED * clear)
-    return ground.points is None and bool(enough)
+    return bool(count >= max(_FEWEST_PIXELS_TO_SPLIT, _LEAST_SHARE_LABELLED * clear))
 
 
 def _teach_every_class(blocks: dict[Site, list[Block]]) -> None:

@@ -75,7 +75,8 @@ class Ground:
         files: A line on what each file was used as.
         tally: The labels that were read and dropped.
         points: For labels at points, each one's `file`, `row`, `x`, `y` and `value`, and its
-            `pixel_row` and `pixel_column` in the site. A polygon has a row like a point.
+            `pixel_row` and `pixel_column` in the site. For classes, each shape's `file`, `row`,
+            `value` and `is_polygon`.
         legend: The classes, if the labels are codes.
     """
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from baselines.errors import UserError
 from baselines.labels import legend, rasters
-from baselines.labels.legend import Legend
+from baselines.labels.legend import UNKNOWN_NAME, Legend
 from baselines.labels.settings import ClassLabels
 from baselines.listing import Entry
 from baselines.rasters import files, fills, warping
@@ -59,7 +59,7 @@ def open_layer(
             f"{flag} takes whole numbers or 'none' for a raster, not {','.join(words)}."
         )
     names = names_in(layer) | names
-    blank = [code for code, name in names.items() if legend.is_blank(name) and name != "unknown"]
+    blank = [code for code, name in names.items() if legend.is_blank(name) and name != UNKNOWN_NAME]
     layer = layer.but(nodata=(*(int(word) for word in words if word != "none"), *blank))
     counts = count_values(layer)
     with files.opened(layer.uri, layer.path) as dataset:

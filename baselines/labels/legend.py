@@ -15,7 +15,8 @@ from baselines.errors import UserError
 Legend = dict[int, str]  # Each class's name by its code, in the order of the codes.
 CODES = range(1, 255)  # A map keeps 0 for no data and 255 for unknown.
 MOST_CLASSES = 100
-_NO_CLASS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "nodata", "no data", "unknown")
+UNKNOWN_NAME = "unknown"  # In a map, of what the model had not seen.
+_NO_CLASS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "nodata", "no data", UNKNOWN_NAME)
 # Codes are mixed up if another pairing agrees on this share more of the labels, and beyond chance.
 _MOST_GAIN, _STANDARD_ERRORS = 0.2, 3.0
 _WHOLE_NUMBER = re.compile(r"(-?\d+)([.,]0*)?")

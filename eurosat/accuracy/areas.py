@@ -9,8 +9,8 @@ import scipy.special
 
 from baselines.errors import UserError
 from baselines.labels import legend
+from baselines.labels.legend import UNKNOWN_NAME
 from baselines.surveys.estimators import Design, Estimate, plain_mean, ratio
-from eurosat.accuracy.class_map import UNKNOWN_NAME
 from eurosat.accuracy.reference import Reference
 
 _MOST_UNSAMPLED = 0.01  # The share of the map that classes without a point may have.

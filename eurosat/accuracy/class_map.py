@@ -11,14 +11,13 @@ from rasterio.windows import Window
 from baselines.cli import Options, option
 from baselines.errors import UserError
 from baselines.labels import class_rasters, legend
-from baselines.labels.legend import Legend
+from baselines.labels.legend import UNKNOWN_NAME, Legend
 from baselines.labels.settings import CLASS_NAMES_HELP
 from baselines.listing import Entry
 from baselines.rasters import files
 from baselines.rasters.files import Layer
 from baselines.rasters.grid import Grid, tiles
 
-UNKNOWN_NAME = "unknown"
 _TILE = 1024
 _SQUARE_METRES = 1e4
 

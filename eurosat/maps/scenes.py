@@ -14,6 +14,7 @@ from rasterio.windows import Window
 from baselines.cli import Options, option
 from baselines.errors import UserError
 from baselines.labels.class_rasters import name_tags
+from baselines.labels.legend import UNKNOWN_NAME
 from baselines.rasters import tiling
 from baselines.rasters.compositing import Compositing
 from baselines.rasters.grid import Grid, tiles
@@ -161,7 +162,7 @@ class Mapper:
     def names(self) -> dict[int, str]:
         return {
             **dict(zip(self.model.card.codes, self.model.classes, strict=True)),
-            UNKNOWN: "unknown",
+            UNKNOWN: UNKNOWN_NAME,
         }
 
     @property

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from baselines.labels.legend import UNKNOWN_NAME
 from baselines.report import page
 from baselines.report.page import Section
 from eurosat.accuracy.areas import Areas
-from eurosat.accuracy.class_map import UNKNOWN_NAME
 
 _FORMULAS = [
     "W(i) = the share of the map in class i, and n(i) its points",
